@@ -1,0 +1,1 @@
+"""Measures models, compares them and tunes them."""

@@ -1,0 +1,39 @@
+"""Compiled kernels. `kernels.sgd` is `_sgd.pyx`, in the build that suits this processor.
+
+Kernels trust their arguments: callers check every index first.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from funkrec.kernels._cpu import instruction_sets
+
+if TYPE_CHECKING:
+    from funkrec.kernels import _neighbours as neighbours  # noqa: F401
+    from funkrec.kernels import _rows as rows  # noqa: F401
+    from funkrec.kernels import _scoring as scoring  # noqa: F401
+    from funkrec.kernels import _sgd as sgd  # noqa: F401
+
+
+def require(name: str) -> str:
+    """Return the name of an instruction set, if this processor has it."""
+    if name not in instruction_sets():
+        raise ValueError(
+            f"this machine cannot run the instruction set {name!r}; "
+            f"set FUNKREC_ISA to one of {', '.join(instruction_sets())}"
+        )
+    return name
+
+
+INSTRUCTION_SET = require(os.environ.get("FUNKREC_ISA", "").lower() or instruction_sets()[-1])
+
+
+def load(kernel: str, instruction_set: str = INSTRUCTION_SET) -> Any:
+    return import_module(f"{__name__}.{require(instruction_set)}._{kernel}")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("neighbours", "rows", "scoring", "sgd"):
+        raise AttributeError(name)
+    return globals().setdefault(name, load(name))

@@ -1,0 +1,125 @@
+"""Puts ratings in order: from triplets to sorted rows, and from rows to blocks."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+from funkrec.kernels.common cimport Triplet, below, random_bits
+
+cdef enum:
+    DIGIT_BITS = 11
+    DIGITS = 1 << DIGIT_BITS
+    TILE = 2048  # ratings of a block that are shuffled among each other
+
+
+def distribute(
+    const int32_t[::1] rows, const int32_t[::1] columns, const float[::1] values,
+    const double[::1] times, int shift, const int32_t[::1] bucket_of, int64_t[::1] cursors,
+    Triplet[::1] triplets, double[::1] moved_times
+):
+    """Append each triplet to the bucket `bucket_of[row >> shift]`, keeping their order."""
+    cdef int64_t n, place
+    cdef int32_t bucket
+    cdef bint timed = times is not None
+    with nogil:
+        for n in range(rows.shape[0]):
+            bucket = bucket_of[rows[n] >> shift]
+            place = cursors[bucket]
+            cursors[bucket] = place + 1
+            triplets[place] = Triplet(rows[n], columns[n], values[n])
+            if timed:
+                moved_times[place] = times[n]
+
+
+ctypedef struct Entry:
+    uint64_t key
+    int64_t origin
+
+
+cdef Entry* radix_sort(Entry* entries, Entry* spare, int64_t size, int bits) noexcept nogil:
+    """A stable sort by key. Returns whichever of the two arrays holds the result."""
+    cdef int64_t[DIGITS] starts
+    cdef int64_t n, total, digit
+    cdef int shift = 0
+    while shift < bits:
+        memset(starts, 0, sizeof(starts))
+        for n in range(size):
+            starts[(entries[n].key >> shift) & (DIGITS - 1)] += 1
+        total = 0
+        for digit in range(DIGITS):
+            starts[digit], total = total, total + starts[digit]
+        for n in range(size):
+            digit = (entries[n].key >> shift) & (DIGITS - 1)
+            spare[starts[digit]] = entries[n]
+            starts[digit] += 1
+        entries, spare, shift = spare, entries, shift + DIGIT_BITS
+    return entries
+
+
+def sort_bucket(
+    const Triplet[::1] triplets, const double[::1] times, int64_t first_row, int row_bits,
+    int column_bits, bint add_repeats, int64_t[::1] row_counts, int32_t[::1] columns,
+    float[::1] values, double[::1] sorted_times
+):
+    """Sort by row and column, and merge repeated pairs. Returns how many pairs remain."""
+    cdef int64_t n, origin, size = triplets.shape[0], last = -1
+    cdef uint64_t[:, ::1] scratch = np.empty((2, 2 * size), np.uint64)
+    cdef Entry* entries = <Entry*>&scratch[0, 0]
+    cdef bint timed = times is not None, ordered = True, latest
+    cdef double value = 0
+    with nogil:
+        for n in range(size):
+            entries[n].key = <uint64_t>(triplets[n].user - first_row) << column_bits
+            entries[n].key |= triplets[n].item
+            entries[n].origin = n
+            ordered &= n == 0 or entries[n - 1].key <= entries[n].key
+        if not ordered:
+            entries = radix_sort(entries, <Entry*>&scratch[1, 0], size, row_bits + column_bits)
+        for n in range(size):
+            origin = entries[n].origin
+            if n == 0 or entries[n].key != entries[n - 1].key:
+                last, value, latest = last + 1, 0, True
+                columns[last] = triplets[origin].item
+                row_counts[triplets[origin].user] += 1
+            else:
+                latest = not timed or times[origin] >= sorted_times[last]
+            if add_repeats:
+                value += triplets[origin].value
+            elif latest:
+                value = triplets[origin].value
+            values[last] = value
+            if timed and latest:
+                sorted_times[last] = times[origin]
+    return last + 1
+
+
+def lay_out_stripe(
+    const int64_t[::1] offsets, const int32_t[::1] items, const float[::1] values,
+    int32_t first_user, int32_t stop_user, const uint8_t[::1] stripe_of_item,
+    Triplet[::1] triplets, int64_t[::1] starts
+):
+    """Cut one stripe of users into blocks, and note in `starts` where each begins.
+
+    A block keeps its users in order, for the cache, but is shuffled within each tile, because
+    updates to the same row would wait for each other.
+    """
+    cdef int64_t[256] sizes
+    cdef int64_t n, stripe, place, in_tile, other, total = offsets[first_user]
+    cdef int32_t user
+    with nogil:
+        memset(sizes, 0, sizeof(sizes))
+        for n in range(offsets[first_user], offsets[stop_user]):
+            sizes[stripe_of_item[items[n]]] += 1
+        for stripe in range(starts.shape[0]):
+            starts[stripe] = total
+            total += sizes[stripe]
+            sizes[stripe] = 0
+        for user in range(first_user, stop_user):
+            for n in range(offsets[user], offsets[user + 1]):
+                stripe = stripe_of_item[items[n]]
+                place, in_tile = starts[stripe] + sizes[stripe], sizes[stripe] & (TILE - 1)
+                other = place - below(random_bits(0, n), in_tile + 1)
+                triplets[place] = triplets[other]
+                triplets[other] = Triplet(user, items[n], values[n])
+                sizes[stripe] += 1

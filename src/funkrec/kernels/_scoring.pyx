@@ -1,0 +1,136 @@
+"""Scores from factors, and the best few of many scores."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
+
+from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
+from funkrec.kernels.vector cimport (
+    LANES, dot, prefetch_row, vadd, vany_above, vec, vfma, vload, vsplat, vstore
+)
+
+cdef enum:
+    PANEL = 64  # items whose factors are stored together, one factor after another
+    PAIRS_AHEAD = 16
+    # The tile of scores that is kept in registers: AVX-512 has 32 of them, the others 16.
+    TILE_QUERIES = 6
+    MOST_TILE_VECTORS = 4
+
+PANEL_ITEMS = PANEL
+
+
+def predict_pairs(
+    const float[:, :] user_factors, const float[:, :] item_factors, const float[:] user_biases,
+    const float[:] item_biases, float mean, const int32_t[::1] users, const int32_t[::1] items,
+    float[::1] predictions
+):
+    """Mean, biases and dot product for each pair. A negative index adds nothing."""
+    cdef Py_ssize_t k, rank = user_factors.shape[1], whole = rank - rank % LANES
+    cdef int64_t n, size = users.shape[0]
+    cdef int32_t user, item
+    cdef float total
+    with nogil:
+        for n in range(size):
+            if n + PAIRS_AHEAD < size:
+                prefetch_row(&user_factors[max(users[n + PAIRS_AHEAD], 0), 0], rank)
+                prefetch_row(&item_factors[max(items[n + PAIRS_AHEAD], 0), 0], rank)
+            user, item, total = users[n], items[n], 0
+            if user >= 0 and item >= 0:
+                if whole:
+                    total = dot(&user_factors[user, 0], &item_factors[item, 0], whole)
+                for k in range(whole, rank):
+                    total += user_factors[user, k] * item_factors[item, k]
+            if user >= 0:
+                total += user_biases[user]
+            if item >= 0:
+                total += item_biases[item]
+            predictions[n] = mean + total
+
+
+cdef inline void score_panel(
+    const float* queries, int count, const float* query_offsets, const float* panel,
+    Py_ssize_t rank, const float* item_offsets, float* scores, Py_ssize_t stride
+) noexcept nogil:
+    cdef vec[TILE_QUERIES][MOST_TILE_VECTORS] tile
+    cdef vec weight
+    cdef int vectors = MOST_TILE_VECTORS if LANES == 16 or count == 1 else 2
+    cdef Py_ssize_t part, first, k, q, v
+    for part in range(PANEL // (vectors * LANES)):
+        first = part * vectors * LANES
+        for q in range(count):
+            for v in range(vectors):
+                tile[q][v] = vadd(vload(item_offsets + first + v * LANES), vsplat(query_offsets[q]))
+        for k in range(rank):
+            for q in range(count):
+                weight = vsplat(queries[q * rank + k])
+                for v in range(vectors):
+                    tile[q][v] = vfma(
+                        weight, vload(panel + k * PANEL + first + v * LANES), tile[q][v]
+                    )
+        for q in range(count):
+            for v in range(vectors):
+                vstore(scores + q * stride + first + v * LANES, tile[q][v])
+
+
+def score_items(
+    const float[:, ::1] queries, const float[::1] query_offsets, const float[:, :, ::1] panels,
+    const float[::1] item_offsets, float[:, ::1] scores
+):
+    """Both offsets plus the dot product, for every query and item.
+
+    Unlike BLAS, this gives a query the same bits alone as in a batch, and starts no threads.
+    """
+    cdef Py_ssize_t panel, tile, q, count = queries.shape[0], rank = queries.shape[1]
+    with nogil:
+        for panel in range(panels.shape[0]):
+            for tile in range(count // TILE_QUERIES):
+                q = tile * TILE_QUERIES
+                score_panel(
+                    &queries[q, 0], TILE_QUERIES, &query_offsets[q], &panels[panel, 0, 0], rank,
+                    &item_offsets[panel * PANEL], &scores[q, panel * PANEL], scores.shape[1]
+                )
+            for q in range(count - count % TILE_QUERIES, count):
+                score_panel(
+                    &queries[q, 0], 1, &query_offsets[q], &panels[panel, 0, 0], rank,
+                    &item_offsets[panel * PANEL], &scores[q, panel * PANEL], scores.shape[1]
+                )
+
+
+def hide(
+    float[:, :] scores, const int32_t[::1] rows, const int64_t[::1] offsets,
+    const int32_t[::1] columns
+):
+    """Rule out, in each line of scores, the columns of its sparse row. A negative row has none.
+
+    The sparse rows may be mapped from a file that was never read whole, so they are checked here.
+    """
+    cdef int64_t line, n, start, stop
+    for line in range(rows.shape[0]):
+        if rows[line] >= 0:
+            start, stop = offsets[rows[line]], offsets[rows[line] + 1]
+            if not 0 <= start <= stop <= columns.shape[0]:
+                raise ValueError("the model's seen items are damaged")
+            with nogil:
+                for n in range(start, stop):
+                    if 0 <= columns[n] < scores.shape[1]:
+                        scores[line, columns[n]] = -INFINITY
+
+
+def select_best(const float[:, :] scores, int32_t[:, ::1] best, float[:, ::1] best_scores):
+    """Each line's highest scores, best first, the lower column first on a tie.
+
+    Minus infinity is never chosen; places left empty hold column -1.
+    """
+    cdef Py_ssize_t line, v, column, width = scores.shape[1]
+    cdef const float* values
+    cdef Best heap
+    with nogil:
+        for line in range(scores.shape[0]):
+            values = &scores[line, 0]
+            heap = start_best(&best_scores[line, 0], &best[line, 0], best.shape[1])
+            for v in range(width // LANES):
+                if vany_above(vload(values + v * LANES), vsplat(heap.scores[0])):
+                    for column in range(v * LANES, (v + 1) * LANES):
+                        offer(heap, values[column], column)
+            for column in range(width - width % LANES, width):
+                offer(heap, values[column], column)
+            sort_best(heap)

@@ -1,0 +1,28 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+
+cdef extern from "system.h" nogil:
+    int64_t atomic_take(int64_t* counter)
+    int64_t atomic_read(int64_t* counter)
+    void atomic_publish(int64_t* counter, int64_t value)
+    void yield_thread()
+    bint has_avx2()
+    bint has_avx512()
+
+
+ctypedef struct Triplet:
+    int32_t user
+    int32_t item
+    float value
+
+
+cdef inline uint64_t random_bits(uint64_t key, uint64_t counter) noexcept nogil:
+    # SplitMix64 as a counter-based generator: a draw never depends on who made the one before.
+    cdef uint64_t bits = key + (counter + 1) * 0x9E3779B97F4A7C15ULL
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    return bits ^ (bits >> 31)
+
+
+cdef inline int64_t below(uint32_t bits, int64_t limit) noexcept nogil:
+    return (<uint64_t>bits * <uint64_t>limit) >> 32

@@ -1,0 +1,47 @@
+# The best few of a stream of scores: a binary heap with the worst at its root.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+ctypedef struct Best:
+    float* scores
+    int32_t* indices
+    Py_ssize_t size
+
+
+cdef inline Best start_best(float* scores, int32_t* indices, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t n
+    for n in range(size):
+        scores[n], indices[n] = -INFINITY, -1
+    return Best(scores, indices, size)
+
+
+cdef inline bint is_worse(Best best, Py_ssize_t n, float score, int32_t index) noexcept nogil:
+    return (best.scores[n] < score) | ((best.scores[n] == score) & (best.indices[n] > index))
+
+
+cdef inline void replace_worst(Best best, float score, int32_t index) noexcept nogil:
+    cdef Py_ssize_t place = 0, child = 1
+    while child < best.size:
+        if child + 1 < best.size:
+            child += is_worse(best, child + 1, best.scores[child], best.indices[child])
+        if not is_worse(best, child, score, index):
+            break
+        best.scores[place], best.indices[place] = best.scores[child], best.indices[child]
+        place, child = child, 2 * child + 1
+    best.scores[place], best.indices[place] = score, index
+
+
+cdef inline void offer(Best best, float score, int32_t index) noexcept nogil:
+    if score >= best.scores[0] and is_worse(best, 0, score, index):
+        replace_worst(best, score, index)
+
+
+cdef inline void sort_best(Best best) noexcept nogil:
+    cdef float score
+    cdef int32_t index
+    while best.size > 1:
+        best.size -= 1
+        score, index = best.scores[best.size], best.indices[best.size]
+        best.scores[best.size], best.indices[best.size] = best.scores[0], best.indices[0]
+        replace_worst(best, score, index)

@@ -1,0 +1,35 @@
+cdef extern from "vector.h" nogil:
+    enum:
+        LANES
+    ctypedef struct vec:
+        pass
+    vec vload(const float* source)
+    void vstore(float* target, vec a)
+    vec vsplat(float a)
+    vec vadd(vec a, vec b)
+    vec vmul(vec a, vec b)
+    vec vfma(vec a, vec b, vec c)
+    vec vnonnegative(vec a)
+    float vsum(vec a)
+    bint vany_above(vec a, vec b)
+    void prefetch(const void* address)
+    unsigned flush_denormals()
+    void restore_denormals(unsigned mode)
+
+
+cdef enum:
+    LINE = 16  # floats in a cache line: every row is padded to a multiple of it
+
+
+cdef inline float dot(const float* a, const float* b, Py_ssize_t width) noexcept nogil:
+    cdef vec total = vmul(vload(a), vload(b))
+    cdef Py_ssize_t k
+    for k in range(1, width // LANES):
+        total = vfma(vload(a + k * LANES), vload(b + k * LANES), total)
+    return vsum(total)
+
+
+cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(width // LINE):
+        prefetch(row + line * LINE)

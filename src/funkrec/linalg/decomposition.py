@@ -1,0 +1,149 @@
+"""`svd` and its result."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from funkrec.checks import check_memory, check_whole
+
+LAPACK_SIDE = 400  # up to this many rows or columns, computing every value is as quick
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decomposition:
+    """`u @ diag(s) @ vt`: the leading singular values of a matrix, and their vectors."""
+
+    u: np.ndarray
+    s: np.ndarray
+    vt: np.ndarray
+    remainder: float = 0.0  # the norm of the part of the matrix that these values leave out
+
+    def __repr__(self) -> str:
+        return f"<Decomposition of a {len(self.u):,} x {self.vt.shape[1]:,} matrix, rank {self.rank}>"
+
+    @property
+    def rank(self) -> int:
+        return len(self.s)
+
+    def _norms_left(self) -> np.ndarray:
+        """Entry k is the norm of what rank k leaves out; entry 0, that of the whole matrix."""
+        return np.hypot.accumulate(np.append(self.s.astype(np.float64), self.remainder)[::-1])[::-1]
+
+    @property
+    def energy(self) -> np.ndarray:
+        """Each value's square, as a share of the sum of squares of the whole matrix."""
+        return (self.s / (self._norms_left()[0] or np.float64(1))) ** 2
+
+    def rmse_by_rank(self) -> np.ndarray:
+        """Entry k - 1 is the RMSE, over all cells, of the rank-k reconstruction."""
+        return self._norms_left()[1:] / np.sqrt(len(self.u) * self.vt.shape[1])
+
+    def rank_for(self, energy: float) -> int | None:
+        """The fewest values that hold this share of the energy, or None if these do not."""
+        if not 0 < energy <= 1:
+            raise ValueError(f"energy must be a share above 0 and at most 1, not {energy!r}")
+        left = self._norms_left()
+        enough = left[1:] <= left[0] * np.sqrt(1 - energy + 1e-14)
+        return int(enough.argmax()) + 1 if enough.any() else None
+
+    def truncate(self, rank: int | None = None, *, energy: float | None = None) -> "Decomposition":
+        """Keep the first `rank` values, or the fewest that reach a share of the `energy`."""
+        if (rank is None) == (energy is None):
+            raise ValueError("give either rank or energy")
+        rank = rank if energy is None else self.rank_for(energy)
+        if rank is None:
+            raise ValueError(
+                f"the {self.rank} values computed hold {self.energy.sum():.1%} of the energy: "
+                f"compute more to reach {energy:.1%}"
+            )
+        check_whole("rank", rank, 1, self.rank)
+        left_out = float(self._norms_left()[rank])
+        return Decomposition(self.u[:, :rank], self.s[:rank], self.vt[:rank], left_out)
+
+    def reconstruct(self) -> np.ndarray:
+        check_memory("the reconstruction", len(self.u) * self.vt.shape[1] * self.u.itemsize)
+        return (self.u * self.s) @ self.vt
+
+    def _with_fixed_signs(self) -> "Decomposition":
+        """Flip pairs of vectors, in place, so that each right one's largest entry is positive."""
+        signs = np.where(self.vt.max(axis=1) < -self.vt.min(axis=1), -1, 1).astype(self.s.dtype)
+        np.multiply(self.u, signs, out=self.u)
+        np.multiply(self.vt, signs[:, None], out=self.vt)
+        return self
+
+
+def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> Decomposition:
+    """The singular value decomposition of a dense or sparse matrix, or its leading `rank` values.
+
+    float32 stays float32, and anything else becomes float64. A sparse matrix's absent cells are 0.
+    """
+    from funkrec.linalg.lanczos import BLOCK, leading_svd
+
+    matrix = _checked(matrix)
+    side = min(matrix.shape)
+    rank = side if rank is None else rank
+    check_whole("rank", rank, 1, side)
+    is_sparse = not isinstance(matrix, np.ndarray)
+    is_small = side <= LAPACK_SIDE and not (is_sparse and max(matrix.shape) > 10 * LAPACK_SIDE)
+    if not is_small and (4 * (rank + BLOCK) <= side or (is_sparse and 2 * rank <= side)):
+        return leading_svd(matrix, rank, threads)._with_fixed_signs()
+    cells = matrix.shape[0] * matrix.shape[1]
+    check_memory("a full SVD (ask for a lower rank)", (3 * cells + 4 * side**2) * matrix.dtype.itemsize)
+    return _full_svd(matrix.toarray() if is_sparse else matrix).truncate(rank)._with_fixed_signs()
+
+
+def _checked(matrix: Any) -> Any:
+    is_sparse = hasattr(matrix, "tocsr")
+    if not is_sparse:
+        matrix = np.ma.filled(matrix * 1.0, np.nan) if np.ma.isMaskedArray(matrix) else np.asarray(matrix)
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(f"svd needs a matrix that is not empty, but the shape is {matrix.shape}")
+    if matrix.dtype.kind not in "biufO":
+        raise ValueError(f"svd needs real numbers, not {matrix.dtype}")
+    dtype = np.float32 if matrix.dtype.str.endswith("f4") else np.float64
+    matrix = (matrix.tocsr() if is_sparse else matrix).astype(dtype, copy=False)
+    if is_sparse:
+        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+        matrix.check_format()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    cells = matrix.data if is_sparse else matrix
+    if not np.isfinite(cells).all():
+        if np.isnan(cells).any():
+            raise ValueError("the matrix has NaN or empty cells; FunkSVD factors a matrix with gaps")
+        raise ValueError("the matrix has infinite cells")
+    return matrix
+
+
+def _full_svd(matrix: np.ndarray) -> Decomposition:
+    from scipy import linalg
+
+    options = {"full_matrices": False, "check_finite": False}
+    try:
+        return Decomposition(*linalg.svd(matrix, **options))
+    except linalg.LinAlgError:
+        return Decomposition(*linalg.svd(matrix, lapack_driver="gesvd", **options))
+
+
+def product_svd(left: np.ndarray, right: np.ndarray) -> Decomposition:
+    """The SVD of `left @ right.T`, without forming it."""
+    (left_basis, left_part), (right_basis, right_part) = _factored(left), _factored(right)
+    core = _full_svd(left_part @ right_part.T)
+    u, vt = left_basis(core.u), right_basis(core.vt.T).T
+    return replace(core, u=u, vt=vt)._with_fixed_signs()
+
+
+def _factored(tall: np.ndarray) -> tuple[Any, np.ndarray]:
+    """`tall` as Q R with orthonormal Q: a function that multiplies by Q, and R."""
+    from scipy import linalg
+
+    tall = tall.astype(np.float64)
+    squares, vectors = np.linalg.eigh(tall.T @ tall)
+    # The Gram matrix is many times faster than QR, and accurate while no direction is faint.
+    if squares[0] > 1e-8 * squares[-1]:
+        roots = np.sqrt(squares)
+        return (lambda small: tall @ (vectors / roots @ small)), (vectors * roots).T
+    basis, triangle = linalg.qr(tall, mode="economic", check_finite=False)
+    return (lambda small: basis @ small), triangle

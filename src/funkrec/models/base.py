@@ -1,0 +1,339 @@
+"""What every model shares: ids, unknown ids, clipping, seen items and lists."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from funkrec import kernels
+from funkrec.checks import DataWarning, check_choice, check_memory, check_whole
+from funkrec.files.atomic import PathLike
+from funkrec.ids import Vocabulary, as_ids
+from funkrec.models.estimator import Estimator
+from funkrec.parallel import parallel_map
+from funkrec.ratings import Ratings, as_values, checked_scale
+from funkrec.results import Recommendations, Similar
+from funkrec.scoring import flatten, score_spans, select_best
+from funkrec.sparse import SparseRows
+
+RankBy = Literal["relevance", "rating"]
+
+ITEM_DAMPING = 5.0  # an item's mean counts this many average ratings besides its own
+POPULARITY_WEIGHT = 1.0  # standard deviations of rating that e times the audience is worth
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Model(Estimator):
+    """The base of every recommender.
+
+    A model adds `_fit`, `_predict`, `_scores` and `_scores_for`, all over indices, and lists in
+    `learnt` what `_fit` sets.
+    """
+
+    learnt: ClassVar = {
+        "user_vocabulary": "ids users",
+        "item_vocabulary": "ids items",
+        "seen": "pattern users items",
+        "user_counts": "int64 users",
+        "item_counts": "int64 items",
+        "item_sums": "float64 items",
+        "mean_rating": "float",
+        "deviation": "float",
+        "scale": None,
+        "has_values": None,
+    }
+
+    def _fit(self, ratings: Ratings) -> None:
+        raise NotImplementedError
+
+    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """A new float32 array with one value per pair. An index of -1 is an unknown id."""
+        raise NotImplementedError
+
+    def _scores(self, users: np.ndarray, rank_by: str) -> np.ndarray:
+        """A new float32 array with a line of every item's score for each known user."""
+        return np.tile(self._general_scores(rank_by), (len(users), 1))
+
+    def _scores_for(self, profile: SparseRows, rank_by: str) -> np.ndarray:
+        """The same for someone new, whose ratings are the one row of `profile`."""
+        return self._general_scores(rank_by)[None]
+
+    def _item_similarities(self, items: np.ndarray) -> np.ndarray:
+        raise ValueError(f"{type(self).__name__} does not know which items are alike")
+
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether `predict` gives ratings. If not, it gives the scores that order lists."""
+        return True
+
+    def fit(self, ratings: Ratings) -> Self:
+        """Learn from ratings, forgetting anything learnt before."""
+        return self._fit_afresh(ratings)
+
+    def _fit_afresh(self, ratings: Ratings, **inputs: Any) -> Self:
+        check_ratings("fit", ratings)
+        with self._becoming(replace(self)) as draft:
+            draft._take_stock(ratings)
+            draft._fit(ratings, **inputs)
+        return self
+
+    def _take_stock(self, ratings: Ratings) -> None:
+        self.user_vocabulary: Vocabulary = ratings.user_vocabulary
+        self.item_vocabulary: Vocabulary = ratings.item_vocabulary
+        self.seen: SparseRows | None = ratings.matrix.pattern()
+        self.user_counts: np.ndarray = ratings.matrix.row_counts()
+        self.item_counts: np.ndarray = ratings.summary.item_counts
+        self.item_sums: np.ndarray = ratings.summary.item_sums
+        self.mean_rating: float = ratings.summary.mean
+        self.deviation: float = ratings.summary.deviation
+        self.scale: tuple[float, float] = ratings.scale
+        self.has_values: bool = ratings.has_values
+
+    def _check_loaded(self) -> None:
+        """Checks on a model from a file, beyond the shapes in `learnt`."""
+        self.scale = checked_scale(self.scale, *self.scale)
+
+    def _drop_seen(self) -> None:
+        self.seen = None
+
+    def save(self, path: PathLike, *, seen: bool = True) -> None:
+        """Write a safetensors file. `seen=False` leaves out who rated what, for sharing."""
+        from funkrec.models.saving import save
+
+        save(self, path, seen)
+
+    @property
+    def user_ids(self) -> np.ndarray:
+        return self.user_vocabulary.ids
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        return self.item_vocabulary.ids
+
+    def predict(self, users: Any, items: Any, *, clip: bool = True) -> np.ndarray:
+        """One prediction per pair. A single user or item is paired with all of the other.
+
+        For an unknown user or item, the prediction rests on what is known.
+        """
+        rows = self.user_vocabulary.find(as_ids(users, "user"))
+        columns = self.item_vocabulary.find(as_ids(items, "item"))
+        if len(rows) != len(columns):
+            if 1 not in (len(rows), len(columns)):
+                raise ValueError(f"there are {len(rows)} users but {len(columns)} items")
+            rows, columns = (side.copy() for side in np.broadcast_arrays(rows, columns))
+        return self._clipped(self._predict(rows, columns), clip)
+
+    def predict_matrix(self, users: Any = None, items: Any = None, *, clip: bool = True) -> np.ndarray:
+        """A prediction for every user and item; by default, for `user_ids` by `item_ids`."""
+        rows, columns = _find(self.user_vocabulary, users), _find(self.item_vocabulary, items)
+        check_memory(f"{len(rows):,} x {len(columns):,} predictions", 4 * len(rows) * len(columns))
+        matrix = np.empty((len(rows), len(columns)), np.float32)
+
+        def fill(at: slice) -> None:
+            matrix[at] = self._predict_grid(rows[at], columns)
+
+        if matrix.size:
+            parallel_map(fill, score_spans(len(rows), len(columns)), self.threads)
+        return self._clipped(matrix, clip)
+
+    def _predict_grid(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        pairs = np.repeat(users, len(items)), np.tile(items, len(users))
+        return self._predict(*pairs).reshape(len(users), len(items))
+
+    def _clipped(self, predictions: np.ndarray, clip: bool = True) -> np.ndarray:
+        if clip and self.predicts_ratings:
+            predictions.clip(*self.scale, out=predictions)
+        return predictions
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        items: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        rank_by: RankBy = "relevance",
+    ) -> Recommendations:
+        """The n best items for each user (by default, all). An unknown user gets a general list.
+
+        Args:
+            items: only these may be listed.
+            exclude: these may not.
+            exclude_seen: leave out what the user rated in the training data.
+            rank_by: `"rating"` orders by unclipped predicted rating. `"relevance"` also weighs
+                how likely people are to choose an item, and its scores are not ratings.
+        """
+        ids = self.user_ids if users is None else as_ids(users, "user")
+        rows = _find(self.user_vocabulary, None) if users is None else self.user_vocabulary.find(ids)
+        lines, columns, scores = flatten(*self._best(rows, n, items, exclude, exclude_seen, rank_by))
+        shown = self._shown_ratings(lambda: self._predict(rows[lines], columns))
+        return Recommendations(np.asarray(ids)[lines], self.item_vocabulary.at(columns), scores, shown)
+
+    def _best(
+        self,
+        users: np.ndarray,
+        n: int,
+        items: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        rank_by: str = "relevance",
+    ) -> tuple[np.ndarray, np.ndarray]:
+        seen = self.seen if exclude_seen else None
+        if exclude_seen and seen is None:
+            message = "this model was saved without seen items, so its lists may include them"
+            warnings.warn(message, DataWarning, stacklevel=3)
+
+        def score(at: slice) -> np.ndarray:
+            some = users[at]
+            if some.min() >= 0:
+                scores = self._scores(some, rank_by)
+            else:
+                scores = self._scores(np.maximum(some, 0), rank_by)
+                scores[some < 0] = self._general_scores(rank_by)
+            if seen is not None:
+                kernels.scoring.hide(scores, some, seen.offsets, seen.columns)
+            return scores
+
+        return self._select(score, len(users), n, items, exclude, rank_by)
+
+    def recommend_for(
+        self,
+        ratings: Mapping[Any, float] | Iterable[Any],
+        n: int = 10,
+        *,
+        items: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        rank_by: RankBy = "relevance",
+    ) -> Recommendations:
+        """The n best items for someone new, from `{item: rating}` or a list of items they like."""
+        profile = self._profile(ratings)
+
+        def score(_: slice) -> np.ndarray:
+            if not profile.size:
+                return self._general_scores(rank_by)[None]
+            scores = self._scores_for(profile, rank_by)
+            if exclude_seen:
+                scores[0, profile.columns] = -np.inf
+            return scores
+
+        _, columns, scores = flatten(*self._select(score, 1, n, items, exclude, rank_by))
+        shown = self._shown_ratings(lambda: self._ratings_for(profile)[columns])
+        return Recommendations(None, self.item_vocabulary.at(columns), scores, shown)
+
+    def _ratings_for(self, profile: SparseRows) -> np.ndarray:
+        return self._scores_for(profile, "rating")[0] if profile.size else self._general_scores("rating")
+
+    def _shown_ratings(self, predict: Callable[[], np.ndarray]) -> np.ndarray | None:
+        """The predicted ratings to put beside a list, for a model that shows them."""
+        return None
+
+    def _profile(self, ratings: Any) -> SparseRows:
+        if not hasattr(ratings, "items"):
+            liked = self.scale[1] if self.has_values else 1
+            ratings = dict.fromkeys(np.asarray(as_ids(ratings, "item")).tolist(), liked)
+        ratings = dict(ratings.items())
+        columns = self.item_vocabulary.find(as_ids(list(ratings), "item"))
+        values = as_values(list(ratings.values()))
+        if len(values):
+            self._check_on_scale(values.min(), values.max())
+        if unknown := int((columns < 0).sum()):
+            example = list(ratings)[columns.argmin()]
+            message = f"left out {unknown} item(s) that the model does not know, such as {example!r}"
+            warnings.warn(message, DataWarning, stacklevel=3)
+        order = columns.argsort()[unknown:]
+        offsets = np.array([0, len(order)], np.int64)
+        return SparseRows(offsets, columns[order], values[order], len(self.item_vocabulary))
+
+    def _check_on_scale(self, low: float, high: float) -> None:
+        # A scale that was only inferred may be a little narrow; far outside it lies another scale.
+        margin = (self.scale[1] - self.scale[0]) / 2 or np.inf
+        if self.has_values and (low < self.scale[0] - margin or high > self.scale[1] + margin):
+            checked_scale(self.scale, low, high)
+
+    def _select(
+        self,
+        score: Callable[[slice], np.ndarray],
+        queries: int,
+        n: int,
+        items: Any = None,
+        exclude: Any = None,
+        rank_by: str = "relevance",
+    ) -> tuple[np.ndarray, np.ndarray]:
+        check_whole("n", n, 0)
+        check_choice("rank_by", rank_by, ["relevance", "rating"])
+        if rank_by == "rating" and not self.predicts_ratings:
+            raise ValueError(f'{self!r} does not predict ratings: use rank_by="relevance"')
+        width = len(self.item_vocabulary)
+        check_memory(f"{queries:,} lists of {n:,}", 40 * queries * min(n, width))
+        if items is None and exclude is None:
+            return select_best(score, queries, width, n, self.threads)
+        # One place more takes the unknown ids, whose index is -1.
+        penalty = np.full(width + 1, -np.inf, np.float32)
+        penalty[_find(self.item_vocabulary, items)] = 0
+        penalty[_find(self.item_vocabulary, [] if exclude is None else exclude)] = -np.inf
+
+        def score_allowed(at: slice) -> np.ndarray:
+            scores = score(at)
+            return np.add(scores, penalty[:width], out=scores)
+
+        return select_best(score_allowed, queries, width, n, self.threads)
+
+    def similar_items(self, items: Any, n: int = 10) -> Similar:
+        """The n items most like each of these, never itself."""
+        return Similar(*self._similar(self.item_vocabulary, items, n, self._item_similarities))
+
+    def _similar(
+        self, known: Vocabulary, queries: Any, n: int, measure: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        check_whole("n", n, 0)
+        ids = as_ids(queries, known.what)
+        rows = known.find(ids)
+        if (rows < 0).any():
+            raise ValueError(f"the {known.what} {np.asarray(ids).item(rows.argmin())!r} is unknown")
+
+        def score(at: slice) -> np.ndarray:
+            scores = measure(rows[at])
+            scores[np.arange(len(scores)), rows[at]] = -np.inf
+            return scores
+
+        lines, found, scores = flatten(*select_best(score, len(rows), len(known), n, self.threads))
+        return known.at(rows[lines]), known.at(found), scores.clip(-1, 1)
+
+    @cached_property
+    def _item_effects(self) -> np.ndarray:
+        """How far each item's damped mean lies above the mean. The last place is for unknown ones."""
+        return np.append(self.item_sums / (self.item_counts + ITEM_DAMPING), 0).astype(np.float32)
+
+    def _bonus(self, rank_by: str) -> np.ndarray:
+        """What turns a predicted rating into the score to rank by."""
+        weight = POPULARITY_WEIGHT * self.deviation * (rank_by == "relevance")
+        return (weight * np.log1p(self.item_counts)).astype(np.float32)
+
+    def _general_scores(self, rank_by: str) -> np.ndarray:
+        """Every item's score for someone of whom nothing is known: popular and well liked."""
+        if self.predicts_ratings:
+            nobody = np.full(1, -1, np.int32)
+            ratings = self._predict_grid(nobody, _find(self.item_vocabulary, None))[0]
+        else:
+            ratings = self._item_effects[:-1] * self.has_values
+        return ratings + self._bonus(rank_by)
+
+
+def check_ratings(action: str, ratings: object) -> None:
+    if not isinstance(ratings, Ratings):
+        raise TypeError(
+            f"{action} takes Ratings, not {type(ratings).__name__}: "
+            "see read_ratings, Ratings.from_frame and Ratings.from_matrix"
+        )
+
+
+def _find(vocabulary: Vocabulary, ids: Any) -> np.ndarray:
+    """The indices of some ids, or of all for None."""
+    if ids is None:
+        return np.arange(len(vocabulary), dtype=np.int32)
+    return vocabulary.find(as_ids(ids, vocabulary.what))

@@ -1,0 +1,82 @@
+"""Plain threads over kernels that release the GIL. No pool lives on, so forking is safe."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CHUNK = 1 << 18  # elements per NumPy call: past the call's overhead, within the cache
+
+
+def thread_count(requested: int | None = None) -> int:
+    """The threads to use: as asked, else FUNKREC_THREADS, else the cores this process may use."""
+    if requested:
+        return requested
+    if setting := os.environ.get("FUNKREC_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"FUNKREC_THREADS must be a whole number from 1, not {setting!r}")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _container_cores())
+
+
+@cache
+def _container_cores() -> int:
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
+            quota, period = map(int, text.split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return 1 << 30
+
+
+def spans(length: int, size: int = CHUNK) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def parallel_map(
+    function: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None = None
+) -> list[Result]:
+    """`map` on several threads, the caller's among them. An error or Ctrl-C stops them all."""
+    tasks = list(tasks)
+    if len(tasks) < 2:
+        return [function(task) for task in tasks]
+    waiting = list(enumerate(tasks))[::-1]
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
+    lock = threading.Lock()
+
+    def work() -> None:
+        while not errors:
+            with lock:
+                if not waiting:
+                    return
+                number, task = waiting.pop()
+            try:
+                results[number] = function(task)
+            except BaseException as error:
+                errors[number] = error
+
+    helpers = [
+        threading.Thread(target=work) for _ in range(min(thread_count(threads), len(tasks)) - 1)
+    ]
+    for helper in helpers:
+        helper.start()
+    try:
+        work()
+    finally:
+        with lock:
+            waiting.clear()
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(tasks))]

@@ -1,0 +1,1 @@
+"""Runs the SGD kernel: blocks, their schedule, epochs, checkpoints and clusters."""

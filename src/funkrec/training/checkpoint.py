@@ -1,0 +1,126 @@
+"""Saves training at the end of an epoch, and resumes it."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from funkrec.files.archive import read_archive, reporting_damage, write_archive
+from funkrec.files.atomic import PathLike, remove_leftovers
+from funkrec.training.descent import Span
+
+VERSION = 1
+GRACE_SECONDS = 0.5  # that a signal waits for the epoch to end
+
+
+@dataclass
+class Learnt:
+    users: Span
+    items: Span
+    history: list[dict[str, float]] = field(default_factory=list)
+    best: tuple[Span, Span] | None = None
+
+
+class Throttle:
+    """Lets a costly safeguard run as often as it can within a tenth of the time."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def ran_since(self, started: float) -> None:
+        now = time.monotonic()
+        self._next = now + 9 * (now - started)
+
+
+class Checkpoint:
+    """A folder with the state after some epoch of the one run that `identity` describes.
+
+    While it is entered, Ctrl-C and SIGTERM wait for a checkpoint if the epoch is about to end.
+    """
+
+    def __init__(self, folder: PathLike, identity: dict[str, Any]) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self._path = Path(folder, "checkpoint.safetensors")
+        self._identity = identity
+        self._throttle = Throttle()
+        self._saved_epochs = 0
+        self._handlers: dict[int, Any] = {}
+        self._signal: int | None = None
+        self._epoch_ends = [time.monotonic()] * 2
+
+    def resume(self, learnt: Learnt) -> None:
+        remove_leftovers(self._path)
+        if not self._path.exists():
+            return
+        saved = read_archive(self._path, "checkpoint", VERSION)
+        with reporting_damage(self._path, "checkpoint"):
+            differences = [
+                f"{name} was {saved['identity'].get(name)} and is now {value}"
+                for name, value in self._identity.items()
+                if saved["identity"].get(name) != value
+            ]
+            if not differences:
+                self._restore(learnt, saved)
+                return
+        raise ValueError(
+            f"the checkpoint in {self._path.parent} is from another run: {'; '.join(differences)}. "
+            "Delete it or name another folder"
+        )
+
+    def _restore(self, learnt: Learnt, saved: dict[str, Any]) -> None:
+        if len(saved["spans"]) > 2:
+            learnt.best = learnt.users.copy(), learnt.items.copy()
+        for span, arrays in zip(_spans(learnt), saved["spans"], strict=True):
+            span.factors[:], span.biases[:] = arrays["factors"], arrays["biases"]
+        learnt.history[:] = saved["history"]
+        self._saved_epochs = len(learnt.history)
+
+    def is_due(self) -> bool:
+        """Asked at the end of each epoch."""
+        self._epoch_ends = [self._epoch_ends[1], time.monotonic()]
+        return self._signal is not None or self._throttle.is_due()
+
+    def save(self, learnt: Learnt, gather: Callable[[], None]) -> None:
+        if self._saved_epochs < len(learnt.history):
+            started = time.monotonic()
+            gather()
+            spans = [{"factors": span.factors, "biases": span.biases} for span in _spans(learnt)]
+            content = {"identity": self._identity, "history": learnt.history, "spans": spans}
+            write_archive(self._path, "checkpoint", VERSION, content)
+            self._saved_epochs = len(learnt.history)
+            self._throttle.ran_since(started)
+        self._stop_if_asked()
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._handlers[number] = signal.signal(number, self._on_signal)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        before, last = self._epoch_ends
+        can_wait = max(last - before, time.monotonic() - last) < GRACE_SECONDS
+        is_repeat, self._signal = self._signal is not None, number
+        if is_repeat or not can_wait:
+            self._stop_if_asked()
+
+    def _stop_if_asked(self) -> None:
+        if self._signal is not None:
+            number, self._signal = self._signal, None
+            self.__exit__()
+            signal.raise_signal(number)
+
+
+def _spans(learnt: Learnt) -> list[Span]:
+    return [learnt.users, learnt.items, *(learnt.best or ())]
