@@ -39,7 +39,11 @@ class RowError(ValueError):
 
 
 def check_whole(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         limit = f" to {most}" if most < math.inf else " up"
         raise ValueError(f"{name} must be a whole number from {least}{limit}, not {value!r}")
 

@@ -30,7 +30,9 @@ def as_ids(given: Any, what: str) -> Ids:
         raise ValueError(f"{what} ids must be a flat sequence, not an array of shape {ids.shape}")
     if ids.dtype.kind in "iuf":
         return _from_numbers(ids, what)
-    ids = ids.astype(str).astype(object) if ids.dtype.kind == "S" else ids.astype(object, copy=False)
+    ids = (
+        ids.astype(str).astype(object) if ids.dtype.kind == "S" else ids.astype(object, copy=False)
+    )
     kinds = set(map(type, ids))
     if kinds and all(issubclass(kind, str) for kind in kinds):
         return ids
@@ -71,7 +73,9 @@ def _from_arrow(column: Any, what: str) -> Ids:
         raise RowError(ids.is_null().to_numpy().argmax(), f"the {what} id is missing")
     if pa.types.is_dictionary(ids.type):
         plain = pa.large_string() if is_arrow_text(ids.type.value_type) else ids.type.value_type
-        ids = pa.chunked_array([c.dictionary.cast(plain).take(c.indices) for c in ids.chunks], plain)
+        ids = pa.chunked_array(
+            [c.dictionary.cast(plain).take(c.indices) for c in ids.chunks], plain
+        )
     if is_arrow_text(ids.type):
         return ids.cast(pa.large_string())
     return as_ids(ids.to_numpy(zero_copy_only=False), what)
@@ -146,7 +150,10 @@ class Vocabulary:
     """
 
     def __init__(self, sorted_ids: np.ndarray | Texts, what: str, from_file: bool = False) -> None:
-        if isinstance(sorted_ids, np.ndarray) and (sorted_ids.dtype, sorted_ids.ndim) != (np.int64, 1):
+        if isinstance(sorted_ids, np.ndarray) and (sorted_ids.dtype, sorted_ids.ndim) != (
+            np.int64,
+            1,
+        ):
             raise ValueError("its ids are neither 64-bit integers nor text")
         if len(sorted_ids) > MAX_IDS:
             raise ValueError(f"there are {len(sorted_ids):,} {what}s; the limit is {MAX_IDS:,}")
@@ -154,7 +161,9 @@ class Vocabulary:
         self.is_text = isinstance(sorted_ids, Texts)
 
     @classmethod
-    def encode(cls, ids: Ids, what: str, from_file: bool = False) -> "tuple[Vocabulary, np.ndarray]":
+    def encode(
+        cls, ids: Ids, what: str, from_file: bool = False
+    ) -> "tuple[Vocabulary, np.ndarray]":
         """The vocabulary of some ids, and the index of each."""
         if not is_text(ids) and len(ids):
             low, high = extremes(ids)
@@ -223,6 +232,16 @@ class Vocabulary:
             places = known_ids[:-1].searchsorted(ids)
         return np.where(self.at(places) == ids, places, -1).astype(np.int32)
 
+    def find_all(self, given: Any) -> np.ndarray:
+        """The indices of ids that must be known."""
+        ids = as_ids(given, self.what)
+        indices = self.find(ids)
+        if (indices < 0).any():
+            raise ValueError(
+                f"the {self.what} {np.asarray(ids).item(indices.argmin())!r} is unknown"
+            )
+        return indices
+
     def _find_many(self, ids: Ids) -> np.ndarray:
         if not self.is_text:
             low, high = int(self.ids[0]) - 1, int(self.ids[-1]) + 1
@@ -280,5 +299,7 @@ def _mark(present: np.ndarray, places: np.ndarray) -> None:
 def _look_up(table: np.ndarray, keys: np.ndarray, low: int) -> np.ndarray:
     """`table[keys - low]`, where a key outside the table takes its nearest end."""
     found = np.empty(len(keys), np.int32)
-    parallel_map(lambda at: table.take(keys[at] - low, out=found[at], mode="clip"), spans(len(keys)))
+    parallel_map(
+        lambda at: table.take(keys[at] - low, out=found[at], mode="clip"), spans(len(keys))
+    )
     return found

@@ -1,15 +1,17 @@
 """Many small ridge regressions, one for each sparse row."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from funkrec import kernels
 from funkrec.arrays import aligned_zeros, padded_width
-from funkrec.parallel import parallel_map, spans
+from funkrec.parallel import parallel_map
 from funkrec.sparse import SparseRows
 
-ROWS_PER_TASK = 512
+ENTRIES_PER_TASK = 1 << 15
+ENTRIES_PER_ROW = 24  # that cost as much as solving for one row
 
 
 def padded(*parts: np.ndarray) -> np.ndarray:
@@ -39,7 +41,7 @@ class Regression:
 
     def __post_init__(self) -> None:
         self._size, width = len(self.precision), self.features.shape[1]
-        self._square = np.zeros((2, width, width), np.float32)
+        self._square = aligned_zeros(2 * width, width).reshape(2, width, width)
         self._square[:, : self._size, : self._size] = self.precision, self.scaled_precision
         self._pull = padded(self.pull[None])[0]
         self._columns = np.array([self.column_offsets, self.column_weights], np.float32)
@@ -52,35 +54,46 @@ class Regression:
     def solve(
         self,
         rows: SparseRows,
-        row_weights: np.ndarray | float = 1.0,
-        row_scales: np.ndarray | float = 0.0,
-        *,
-        seed: list[int] | None = None,
-        floors: np.ndarray | None = None,
-        threads: int | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's solution and squared error.
-
-        With a seed, a draw from the normal distribution around it whose precision is A. With
-        floors, the best solution that is nowhere below them.
-        """
+        row_scales: np.ndarray,
+        floors: np.ndarray | None,
+        threads: int | None,
+    ) -> np.ndarray:
+        """Each row's solution at a weight of 1; with floors, the best that is nowhere below them."""
         solutions = aligned_zeros(rows.height, self.features.shape[1])
-        if floors is not None:
-            solutions[:, : self._size] = floors
+        lowest = None if floors is None else padded(floors)
+        self._run(rows, 1, row_scales, solutions, threads, floors=lowest)
+        return solutions[:, : self._size]
+
+    def resample(
+        self, rows: SparseRows, row_weights: Any, samples: np.ndarray, key: int, threads: int | None
+    ) -> np.ndarray:
+        """Take one Gibbs step with padded samples, and return each row's squared error.
+
+        They sample the normal distribution around the solution, at a scale of 1, whose precision
+        is A. The key, which is not 0, seeds the step.
+        """
+        return self._run(rows, row_weights, 1, samples, threads, key=key)
+
+    def _run(
+        self,
+        rows: SparseRows,
+        row_weights: Any,
+        row_scales: Any,
+        solutions: np.ndarray,
+        threads: int | None,
+        floors: np.ndarray | None = None,
+        key: int = 0,
+    ) -> np.ndarray:
         weights, scales, losses = np.empty((3, rows.height), np.float32)
         weights[:], scales[:] = row_weights, row_scales
 
-        def solve_span(at: slice) -> None:
-            if seed is not None:
-                random = np.random.default_rng([*seed, at.start])
-                random.standard_normal(dtype=np.float32, out=solutions[at])
-                solutions[at, self._size :] = 0
+        def run(at: slice) -> None:
             kernels.rows.solve(
                 *(rows.offsets[at.start : at.stop + 1], rows.columns, rows.values),
-                *(self.features, *self._columns, weights[at]),
-                *(self._square[0], self._pull, self._square[1], scales[at]),
-                *(self._size, floors is not None, solutions[at], losses[at]),
+                *(self.features, self._columns, self._square, self._pull, self._size),
+                *(weights[at], scales[at], solutions[at], losses[at]),
+                *(None if floors is None else floors[at], key),
             )
 
-        parallel_map(solve_span, spans(rows.height, ROWS_PER_TASK), threads)
-        return solutions[:, : self._size], losses
+        parallel_map(run, rows.row_spans(ENTRIES_PER_TASK, ENTRIES_PER_ROW), threads)
+        return losses

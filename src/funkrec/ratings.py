@@ -57,9 +57,9 @@ class Ratings:
         lengths = {name: len(column) for name, column in given.items() if column is not None}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length: {lengths}")
-        self._totals(*encode_pairs(users, items), values, times, scale, repeats)
+        self._arrange(*encode_pairs(users, items), values, times, scale, repeats)
 
-    def _totals(
+    def _arrange(
         self,
         users: tuple[Vocabulary, np.ndarray],
         items: tuple[Vocabulary, np.ndarray],
@@ -136,7 +136,9 @@ class Ratings:
         return self.matrix.size
 
     def __repr__(self) -> str:
-        kind = "ratings from {:g} to {:g}".format(*self.scale) if self.has_values else "interactions"
+        kind = (
+            "ratings from {:g} to {:g}".format(*self.scale) if self.has_values else "interactions"
+        )
         return (
             f"<{type(self).__name__}: {len(self):,} {kind}, "
             f"{self.matrix.height:,} users, {self.matrix.width:,} items>"
@@ -192,10 +194,7 @@ class Ratings:
 
     def to_sparse(self) -> Any:
         """A SciPy CSR array whose rows follow `user_ids` and whose columns follow `item_ids`."""
-        from scipy.sparse import csr_array
-
-        rows = self.matrix
-        return csr_array((rows.values, rows.columns, rows.offsets), (rows.height, rows.width), copy=True)
+        return self.matrix.to_scipy().copy()
 
     def split(
         self,
@@ -246,12 +245,12 @@ class Ratings:
                 times[to] = self.times.take(at)
 
         parallel_map(copy, pieces)
-        part = Ratings.__new__(Ratings)
-        part.user_vocabulary = self.user_vocabulary.subset(row_counts > 0)
-        part.item_vocabulary = self.item_vocabulary.subset(rated)
-        part.matrix = SparseRows(offsets_of(row_counts[row_counts > 0]), columns, values, len(part.item_vocabulary))
-        part.times, part.scale, part.has_values = times, self.scale, self.has_values
-        return part
+        users, items = (
+            self.user_vocabulary.subset(row_counts > 0),
+            self.item_vocabulary.subset(rated),
+        )
+        matrix = SparseRows(offsets_of(row_counts[row_counts > 0]), columns, values, len(items))
+        return self._derive(users, items, matrix, times)
 
     def matrix_in(self, users: Vocabulary, items: Vocabulary) -> SparseRows:
         """The ratings as a matrix over larger vocabularies, which hold all their ids."""
@@ -260,13 +259,30 @@ class Ratings:
         rows, columns, values = next(self.indexed_by(users, items, len(self)))
         return sort_triplets(rows, columns, values, (len(users), len(items)))[0]
 
+    def with_items(self, items: Vocabulary) -> "Ratings":
+        """The same ratings over a larger vocabulary, for a model that knows unrated items."""
+        matrix = self.matrix_in(self.user_vocabulary, items)
+        return self._derive(self.user_vocabulary, items, matrix, None)
+
+    def _derive(
+        self, users: Vocabulary, items: Vocabulary, matrix: SparseRows, times: np.ndarray | None
+    ) -> "Ratings":
+        derived = Ratings.__new__(Ratings)
+        derived.user_vocabulary, derived.item_vocabulary, derived.matrix = users, items, matrix
+        derived.times, derived.scale, derived.has_values = times, self.scale, self.has_values
+        return derived
+
     def indexed_by(
         self, users: Vocabulary, items: Vocabulary, size: int = 8 * CHUNK
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The ratings a piece at a time, with indices into other vocabularies (-1 if absent)."""
         user_map, item_map = users.match(self.user_vocabulary), items.match(self.item_vocabulary)
         for at in spans(len(self), size):
-            yield user_map[self.matrix.rows_at(at)], item_map[self.matrix.columns[at]], self.values[at]
+            yield (
+                user_map[self.matrix.rows_at(at)],
+                item_map[self.matrix.columns[at]],
+                self.values[at],
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,7 +302,9 @@ class Summary:
         squares = _totals.add_up(matrix.columns, matrix.values, shift, counts, sums)
         excess = float(sums.sum()) / matrix.size
         deviation = max(squares / matrix.size - excess**2, 0) ** 0.5 or 1.0
-        return cls(shift + excess, deviation, extremes(matrix.values), counts, sums - excess * counts)
+        return cls(
+            shift + excess, deviation, extremes(matrix.values), counts, sums - excess * counts
+        )
 
 
 def encode_pairs(users: Any, items: Any, from_file: tuple[bool, bool] = (False, False)) -> Any:
@@ -299,7 +317,9 @@ def as_values(given: Any) -> np.ndarray:
     values = _as_numbers(given, "rating")
     if len(values) and not all(abs(end) <= MAX_RATING for end in extremes(values)):
         row = int((np.abs(values.astype(np.float64)) <= MAX_RATING).argmin())
-        raise RowError(row, f"the rating {values[row]} is not a finite number within {MAX_RATING:g}")
+        raise RowError(
+            row, f"the rating {values[row]} is not a finite number within {MAX_RATING:g}"
+        )
     return np.ascontiguousarray(values, np.float32)
 
 

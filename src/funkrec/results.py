@@ -1,5 +1,6 @@
 """What the models return: flat arrays, best first within each user or query."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -33,6 +34,20 @@ class Table:
         """A `"pandas"`, `"polars"` or `"pyarrow"` table; by default the first that is installed."""
         return make_frame(self.columns(), library)
 
+    def to_csv(self) -> str:
+        """CSV text, in which a cell that a spreadsheet would run starts with an apostrophe."""
+        return self._as_text("csv")
+
+    def to_json(self) -> str:
+        """A JSON array with an object for each row."""
+        return self._as_text("json")
+
+    def _as_text(self, form: str) -> str:
+        from funkrec.files.writing import WRITERS
+
+        WRITERS[form]([self.columns()], text := io.BytesIO())
+        return text.getvalue().decode()
+
     def __repr__(self) -> str:
         shown = 20
         lines = [""] * (1 + min(len(self), shown))
@@ -58,7 +73,12 @@ class Recommendations(Table):
     ratings: np.ndarray | None = None  # the predicted rating of each item, from a `Hybrid`
 
     def columns(self) -> dict[str, Any]:
-        every = {"user": self.users, "item": self.items, "score": self.scores, "rating": self.ratings}
+        every = {
+            "user": self.users,
+            "item": self.items,
+            "score": self.scores,
+            "rating": self.ratings,
+        }
         return {name: column for name, column in every.items() if column is not None}
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from funkrec import kernels
 from funkrec.arrays import TRIPLET, Allocate, count_keys, even_bounds, extremes, offsets_of
 from funkrec.kernels import _arrange
 from funkrec.parallel import CHUNK, parallel_map, spans, thread_count
@@ -16,7 +18,7 @@ BIN_BITS = 16
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Row r holds `columns[offsets[r]:offsets[r + 1]]`, in rising order, and their values."""
+    """Row r holds `columns[offsets[r]:offsets[r + 1]]`, and their values."""
 
     offsets: np.ndarray  # int64
     columns: np.ndarray  # int32
@@ -44,9 +46,12 @@ class SparseRows:
         edges = self.offsets[first : last + 2].clip(start, stop)
         return np.repeat(np.arange(first, first + len(edges) - 1, dtype=np.int32), np.diff(edges))
 
-    def row_spans(self, entries: int = CHUNK) -> list[slice]:
-        """Spans of rows that hold about this many entries each."""
-        bounds = even_bounds(self.offsets, self.size // entries + 1).tolist()
+    def row_spans(self, entries: int = CHUNK, per_row: int = 0) -> list[slice]:
+        """Spans of rows with about this many entries, where each row counts as `per_row` more."""
+        costs = self.offsets + per_row * np.arange(len(self.offsets))
+        if costs[-1] < entries:
+            return [slice(0, self.height)]
+        bounds = even_bounds(costs, costs[-1] // entries + 1).tolist()
         return [slice(first, stop) for first, stop in pairwise(bounds) if stop > first]
 
     def with_values(self, values: np.ndarray) -> "SparseRows":
@@ -63,11 +68,30 @@ class SparseRows:
 
     def where(self, keep: np.ndarray) -> "SparseRows":
         at = np.flatnonzero(keep)
-        return SparseRows(at.searchsorted(self.offsets), self.columns[at], self.values[at], self.width)
+        return SparseRows(
+            at.searchsorted(self.offsets), self.columns[at], self.values[at], self.width
+        )
 
     def transposed(self) -> "SparseRows":
         shape = self.width, self.height
         return sort_triplets(self.columns, self.rows_at(), self.values, shape)[0]
+
+    def add_product(self, other: "SparseRows", totals: np.ndarray) -> np.ndarray:
+        """Add this matrix times another to a dense float32 one, and return that."""
+        parts = [(rows.offsets, rows.columns, rows.values) for rows in (self, other)]
+        kernels.rows.combine(*parts[0], *parts[1], totals)
+        return totals
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        offsets = self.offsets.astype(np.int32 if self.size < 2**31 else np.int64)
+        return csr_array((self.values, self.columns, offsets), (self.height, self.width))
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "SparseRows":
+        indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+        return cls(*indices, matrix.data.astype(np.float32, copy=False), matrix.shape[1])
 
     def check_layout(self) -> None:
         """The checks on rows read from a file that need no pass over them."""

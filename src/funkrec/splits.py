@@ -26,7 +26,9 @@ def hold_out(
     if by == "random":
         parallel_map(lambda at: _mark_random(mask, at, wanted, seed), spans(matrix.size))
     elif by == "user":
-        parallel_map(lambda rows: _mark_per_user(mask, matrix, rows, share, seed), matrix.row_spans())
+        parallel_map(
+            lambda rows: _mark_per_user(mask, matrix, rows, share, seed), matrix.row_spans()
+        )
     elif times is None:
         raise ValueError('a split by "time" needs ratings with times')
     elif wanted:

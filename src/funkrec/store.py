@@ -106,7 +106,10 @@ class StoredBlocks(Blocks):
             fits = edges.dtype == np.int64 and edges.shape == (count + 1,)
             if not fits or (edges[0], edges[-1]) != (0, end) or (edges[1:] < edges[:-1]).any():
                 raise ValueError("its blocks do not fit its ratings")
-        if stripes != power_of_two_below(min(stripes, MOST_STRIPES)) or len(self.sums) != stripes**2:
+        if (
+            stripes != power_of_two_below(min(stripes, MOST_STRIPES))
+            or len(self.sums) != stripes**2
+        ):
             raise ValueError("its grid has the wrong size")
 
     def make_ready(self, tasks: np.ndarray, following: np.ndarray, threads: int) -> None:

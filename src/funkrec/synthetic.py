@@ -3,6 +3,7 @@
 import numpy as np
 
 TASTES = 8
+SCENES = 12  # people choose about half their items from the scene they belong to
 CHUNK = 1 << 20
 
 
@@ -18,12 +19,19 @@ def generate(
     user_taste = random.standard_normal((users, TASTES), np.float32)
     item_taste = random.standard_normal((items, TASTES), np.float32) / np.arange(3, 3 + TASTES)
     user_bias, item_bias = random.normal(0, 0.4, users), random.normal(0, 0.45, items)
+    user_scene, item_scene = random.integers(SCENES, size=users), random.integers(SCENES, size=items)
+    scene_activity = np.bincount(user_scene, activity)
 
     pairs = np.empty(0, np.int64)
     for _ in range(4):  # top up what repeated draws lose
         missing = count - len(pairs)
-        drawn = _draw(random, activity, missing) * items + _draw(random, popularity, missing)
-        pairs = np.sort(np.concatenate([pairs, drawn]))
+        drawn = [
+            _draw(random, activity * (user_scene == scene), size) * items
+            + _draw(random, popularity * np.where(item_scene == scene, SCENES, 1), size)
+            for scene, size in enumerate(np.bincount(_draw(random, scene_activity, missing)))
+            if size
+        ]
+        pairs = np.sort(np.concatenate([pairs, *drawn]))
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     random.shuffle(pairs)
     user, item = np.divmod(pairs, items)

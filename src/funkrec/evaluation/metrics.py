@@ -51,6 +51,15 @@ def parse_metrics(metrics: str | Iterable[str]) -> dict[str, tuple[str, int]]:
     return parsed
 
 
+def default_metrics(model: Model, ratings: Ratings) -> list[str]:
+    return ["rmse", "mae"] if model.predicts_ratings and ratings.has_values else ["ndcg@10"]
+
+
+def default_relevant(model: Model, test: Ratings) -> float:
+    low, high = model.scale
+    return high - (high - low) / 4 if test.has_values and model.has_values else -np.inf
+
+
 def evaluate(
     model: Model,
     test: Ratings,
@@ -68,9 +77,7 @@ def evaluate(
             counts, or every row of interactions.
     """
     check_ratings("evaluate", test)
-    if metrics is None:
-        metrics = ["rmse", "mae"] if model.predicts_ratings and test.has_values else ["ndcg@10"]
-    parsed = parse_metrics(metrics)
+    parsed = parse_metrics(default_metrics(model, test) if metrics is None else metrics)
     errors = {name: kind for name, (kind, k) in parsed.items() if not k}
     lists = {name: metric for name, metric in parsed.items() if name not in errors}
     if errors and not model.predicts_ratings:
@@ -97,8 +104,7 @@ def _measure_lists(
     model: Model, test: Ratings, metrics: dict[str, tuple[str, int]], relevant: float | None
 ) -> dict[str, float]:
     if relevant is None:
-        low, high = model.scale
-        relevant = high - (high - low) / 4 if test.has_values and model.has_values else -np.inf
+        relevant = default_relevant(model, test)
     user_map = model.user_vocabulary.match(test.user_vocabulary)
     item_map = model.item_vocabulary.match(test.item_vocabulary)
     width = len(model.item_vocabulary)
@@ -119,7 +125,9 @@ def _measure_lists(
         wanted = np.sort(rows.rows_at().astype(np.int64) * (width + 1) + item_map[rows.columns])
         listed = users[:, None] * (width + 1) + best
         hits = (wanted[wanted[:-1].searchsorted(listed)] == listed) & (best >= 0)
-        np.minimum.at(first_place, best.ravel(), np.tile(np.arange(longest, dtype=float), len(users)))
+        np.minimum.at(
+            first_place, best.ravel(), np.tile(np.arange(longest, dtype=float), len(users))
+        )
         for name, (kind, k) in metrics.items():
             if kind != "coverage":
                 sums[name] += LIST_METRICS[kind](hits[:, :k], counts[users], k).sum()

@@ -59,6 +59,14 @@ def write_archive(path: PathLike, kind: str, version: int, content: dict[str, An
             raise (OSError(int(code[1]), str(error)) if code else OSError(str(error))) from error
 
 
+def is_archive(path: Path) -> bool:
+    """Whether a file starts as safetensors do: with a short header's length, and then JSON."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(9)[5:] == b"\0\0\0{"
+
+
 def read_archive(path: PathLike, kind: str, version: int, *, mmap: bool = False) -> dict[str, Any]:
     """The tree in a file. With `mmap`, arrays are read as they are used, and not checksummed."""
     with Path(path).expanduser().open("rb") as file:

@@ -3,12 +3,15 @@
 import numpy as np
 
 from libc.math cimport sqrtf
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from funkrec.kernels.common cimport random_bits
 from funkrec.kernels.vector cimport (
     LANES, LINE, dot, flush_denormals, prefetch, prefetch_row, restore_denormals, vec, vfma, vload,
     vmul, vsplat, vstore
 )
+
+cdef float RELAXATION = 1.7
 
 ctypedef fused real:
     float
@@ -44,6 +47,24 @@ def multiply(
                 product[row, k] = total[k]
 
 
+def combine(
+    const int64_t[::1] picks, const int32_t[::1] picked_rows, const float[::1] weights,
+    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values,
+    float[:, ::1] totals
+):
+    """Add to each line of totals the sparse rows that it picks, each times its weight."""
+    cdef int64_t line, pick, n
+    cdef float* total
+    cdef float weight
+    with nogil:
+        for line in range(totals.shape[0]):
+            total = &totals[line, 0]
+            for pick in range(picks[line], picks[line + 1]):
+                weight = weights[pick]
+                for n in range(offsets[picked_rows[pick]], offsets[picked_rows[pick] + 1]):
+                    total[columns[n]] += weight * values[n]
+
+
 cdef inline void add_scaled(
     float* target, const float* source, float scale, Py_ssize_t first, Py_ssize_t width
 ) noexcept nogil:
@@ -59,14 +80,13 @@ cdef inline void add_scaled(
 cdef inline void add_products(
     float* gram, const float* batch, Py_ssize_t count, Py_ssize_t width
 ) noexcept nogil:
-    """Add each line's outer product to the upper triangle."""
+    """Add the outer product of each line of the batch."""
     cdef vec[TILE] tile
     cdef vec right
     cdef Py_ssize_t band, v, top, left, n, t
     for band in range(width // TILE):
-        top = band * TILE
-        for v in range(top // LANES, width // LANES):
-            left = v * LANES
+        for v in range(width // LANES):
+            top, left = band * TILE, v * LANES
             for t in range(TILE):
                 tile[t] = vload(gram + (top + t) * width + left)
             for n in range(count):
@@ -77,42 +97,70 @@ cdef inline void add_products(
                 vstore(gram + (top + t) * width + left, tile[t])
 
 
-cdef inline void solve_in_place(
-    float* matrix, float* right, float* solution, float* pivots, Py_ssize_t size, Py_ssize_t width
-) noexcept nogil:
-    """Solve by elimination on the upper triangle, adding noise whose precision is the matrix.
+ctypedef struct System:
+    float* matrix
+    float* right
+    float* spare
+    Py_ssize_t size
 
-    `solution` comes in holding standard normal draws, or zeros for the plain solution.
-    """
+
+cdef inline void solve_exactly(System system, float* solution, Py_ssize_t width) noexcept nogil:
+    """Elimination on the upper triangle."""
     cdef Py_ssize_t k, j
     cdef float* line
-    for k in range(size):
-        line = matrix + k * width
+    cdef float* pivots = system.spare
+    for k in range(system.size):
+        line = system.matrix + k * width
         pivots[k] = 1 / line[k] if line[k] > 0 else 0
-        for j in range(k + 1, size):
-            add_scaled(matrix + j * width, line, -line[j] * pivots[k], j, width)
-        solution[k] = right[k] * pivots[k] + solution[k] * sqrtf(pivots[k])
-        add_scaled(right, line, -right[k] * pivots[k], k, width)
-    for k in range(size - 1, 0, -1):
+        for j in range(k + 1, system.size):
+            add_scaled(system.matrix + j * width, line, -line[j] * pivots[k], j, width)
+        solution[k] = system.right[k] * pivots[k]
+        add_scaled(system.right, line, -solution[k], k, width)
+    for k in range(system.size - 1, 0, -1):
         for j in range(k):
-            solution[j] -= matrix[j * width + k] * pivots[j] * solution[k]
+            solution[j] -= system.matrix[j * width + k] * pivots[j] * solution[k]
 
 
-cdef void solve_above(
-    const float* matrix, float* right, float* solution, float* floors, Py_ssize_t size,
-    Py_ssize_t width
+cdef inline void solve_above(
+    System system, float* solution, const float* floors, Py_ssize_t width
 ) noexcept nogil:
-    """Solve by coordinate descent. `solution` comes in holding each place's least value."""
-    cdef Py_ssize_t _, k, j
+    """Coordinate descent from zero that never goes below the floors."""
+    cdef Py_ssize_t _, k
     cdef float change
-    for k in range(size):
-        floors[k], solution[k] = solution[k], 0
     for _ in range(DESCENT_SWEEPS):
-        for k in range(size):
-            change = max(right[k] / matrix[k * width + k], floors[k] - solution[k])
+        for k in range(system.size):
+            change = max(system.right[k] / system.matrix[k * width + k], floors[k] - solution[k])
             solution[k] += change
-            for j in range(size):
-                right[j] -= change * matrix[min(j, k) * width + max(j, k)]
+            add_scaled(system.right, system.matrix + k * width, -change, 0, width)
+
+
+cdef inline float near_normal(uint64_t bits) noexcept nogil:
+    """The sum of four uniform draws, with mean 0 and variance 1. A sample adds up many."""
+    cdef int32_t total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48)
+    return (total - 2 * 0xFFFF) * <float>(1.7320508 / 0x10000)
+
+
+cdef inline void resample(
+    System system, float* sample, uint64_t key, Py_ssize_t width
+) noexcept nogil:
+    """Draw each place anew, given the others, from the normal distribution around the solution.
+
+    Each draw overshoots its mean (Adler's over-relaxation), so that the chain moves faster.
+    """
+    cdef Py_ssize_t k
+    cdef float change
+    cdef float* steps = system.spare
+    cdef float* noise = system.spare + width
+    for k in range(width):
+        steps[k] = RELAXATION / system.matrix[k * width + k]
+    for k in range(width):
+        noise[k] = near_normal(random_bits(key, k)) * sqrtf(steps[k] * (2 - RELAXATION))
+    for k in range(system.size):
+        add_scaled(system.right, system.matrix + k * width, -sample[k], 0, width)
+    for k in range(system.size):
+        change = system.right[k] * steps[k] + noise[k]
+        sample[k] += change
+        add_scaled(system.right, system.matrix + k * width, -change, 0, width)
 
 
 ctypedef struct Problem:
@@ -124,43 +172,55 @@ ctypedef struct Problem:
     const float* precision
     const float* scaled_precision
     const float* pull
-    Py_ssize_t size
-    bint has_floors
+    float* batch
+    System system
 
 
-cdef inline float solve_row(
-    Problem problem, int64_t start, int64_t stop, float weight, float scale, float* solution,
-    float* work, Py_ssize_t width
+cdef inline void build_system(
+    Problem problem, int64_t start, int64_t stop, float weight, float scale, Py_ssize_t width
 ) noexcept nogil:
-    cdef float* right = work
-    cdef float* pivots = work + width
-    cdef float* batch = work + 2 * width
-    cdef float* matrix = batch + BATCH * width
     cdef const float* feature
     cdef float* line
     cdef int64_t part, first, n, k, column
-    cdef float root, error, loss = 0
+    cdef float root, target
     for k in range(width):
-        right[k] = scale * problem.pull[k]
-    for k in range(width * width):
-        matrix[k] = problem.precision[k] + scale * problem.scaled_precision[k]
+        problem.system.right[k] = scale * problem.pull[k]
+    for k in range(width * width // LANES):
+        vstore(
+            problem.system.matrix + k * LANES,
+            vfma(
+                vsplat(scale),
+                vload(problem.scaled_precision + k * LANES),
+                vload(problem.precision + k * LANES),
+            ),
+        )
     for part in range((stop - start + BATCH - 1) // BATCH):
         first = start + part * BATCH
         for n in range(first, min(first + BATCH, stop)):
             prefetch_row(problem.features + problem.columns[min(n + 16, stop - 1)] * width, width)
             column = problem.columns[n]
-            feature = problem.features + column * width
+            feature, line = problem.features + column * width, problem.batch + (n - first) * width
             root = sqrtf(weight * problem.column_weights[column])
-            line = batch + (n - first) * width
             for k in range(width // LANES):
                 vstore(line + k * LANES, vmul(vsplat(root), vload(feature + k * LANES)))
-            error = problem.targets[n] - problem.column_offsets[column]
-            add_scaled(right, feature, root * root * error, 0, width)
-        add_products(matrix, batch, min(BATCH, stop - first), width)
-    if problem.has_floors:
-        solve_above(matrix, right, solution, pivots, problem.size, width)
+            target = problem.targets[n] - problem.column_offsets[column]
+            add_scaled(problem.system.right, line, root * target, 0, width)
+        add_products(problem.system.matrix, problem.batch, min(BATCH, stop - first), width)
+
+
+cdef inline float solve_row(
+    Problem problem, int64_t start, int64_t stop, float weight, float scale, float* solution,
+    const float* floors, uint64_t key, Py_ssize_t width
+) noexcept nogil:
+    cdef int64_t n, column
+    cdef float error, loss = 0
+    build_system(problem, start, stop, weight, scale, width)
+    if key:
+        resample(problem.system, solution, key, width)
+    elif floors:
+        solve_above(problem.system, solution, floors, width)
     else:
-        solve_in_place(matrix, right, solution, pivots, problem.size, width)
+        solve_exactly(problem.system, solution, width)
     for n in range(start, stop):
         column = problem.columns[n]
         error = problem.targets[n] - problem.column_offsets[column]
@@ -171,31 +231,36 @@ cdef inline float solve_row(
 
 def solve(
     const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] targets,
-    const float[:, ::1] features, const float[::1] column_offsets, const float[::1] column_weights,
-    const float[::1] row_weights, const float[:, ::1] precision, const float[::1] pull,
-    const float[:, ::1] scaled_precision, const float[::1] row_scales, Py_ssize_t size,
-    bint has_floors, float[:, ::1] solutions, float[::1] losses
+    const float[:, ::1] features, const float[:, ::1] column_terms, const float[:, :, ::1] precisions,
+    const float[::1] pull, Py_ssize_t size, const float[::1] row_weights,
+    const float[::1] row_scales, float[:, ::1] solutions, float[::1] losses,
+    float[:, ::1] floors, uint64_t key
 ):
     """Regress each row's targets on its columns' features. `least_squares.py` has the formula."""
     cdef Py_ssize_t row, width = features.shape[1]
-    cdef float[::1] scratch = np.empty((width + BATCH + 3) * width, np.float32)
+    cdef float[::1] scratch = np.empty((width + BATCH + 4) * width, np.float32)
     cdef float* work = &scratch[0] + (-<size_t>&scratch[0] // sizeof(float)) % LINE
     cdef Problem problem = Problem(
-        &columns[0], &targets[0], &features[0, 0], &column_offsets[0], &column_weights[0],
-        &precision[0, 0], &scaled_precision[0, 0], &pull[0], size, has_floors
+        &columns[0], &targets[0], &features[0, 0], &column_terms[0, 0], &column_terms[1, 0],
+        &precisions[0, 0, 0], &precisions[1, 0, 0], &pull[0], work + 3 * width,
+        System(work + (BATCH + 3) * width, work, work + width, size)
     )
+    cdef const float* row_floors
+    cdef uint64_t row_key
     cdef unsigned mode
     with nogil:
         mode = flush_denormals()
         for row in range(solutions.shape[0]):
+            row_floors = NULL if floors is None else &floors[row, 0]
+            row_key = random_bits(key, offsets[row]) | 1 if key else 0
             if width == 32:  # a constant width unrolls the loops for BayesianMF's default rank
                 losses[row] = solve_row(
                     problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
-                    &solutions[row, 0], work, 32
+                    &solutions[row, 0], row_floors, row_key, 32
                 )
             else:
                 losses[row] = solve_row(
                     problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
-                    &solutions[row, 0], work, width
+                    &solutions[row, 0], row_floors, row_key, width
                 )
         restore_denormals(mode)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from funkrec.checks import check_memory, check_whole
+from funkrec.parallel import spans
 
 LAPACK_SIDE = 400  # up to this many rows or columns, computing every value is as quick
 
@@ -20,7 +21,9 @@ class Decomposition:
     remainder: float = 0.0  # the norm of the part of the matrix that these values leave out
 
     def __repr__(self) -> str:
-        return f"<Decomposition of a {len(self.u):,} x {self.vt.shape[1]:,} matrix, rank {self.rank}>"
+        return (
+            f"<Decomposition of a {len(self.u):,} x {self.vt.shape[1]:,} matrix, rank {self.rank}>"
+        )
 
     @property
     def rank(self) -> int:
@@ -89,14 +92,20 @@ def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> 
     if not is_small and (4 * (rank + BLOCK) <= side or (is_sparse and 2 * rank <= side)):
         return leading_svd(matrix, rank, threads)._with_fixed_signs()
     cells = matrix.shape[0] * matrix.shape[1]
-    check_memory("a full SVD (ask for a lower rank)", (3 * cells + 4 * side**2) * matrix.dtype.itemsize)
+    check_memory(
+        "a full SVD (ask for a lower rank)", (3 * cells + 4 * side**2) * matrix.dtype.itemsize
+    )
     return _full_svd(matrix.toarray() if is_sparse else matrix).truncate(rank)._with_fixed_signs()
 
 
 def _checked(matrix: Any) -> Any:
     is_sparse = hasattr(matrix, "tocsr")
     if not is_sparse:
-        matrix = np.ma.filled(matrix * 1.0, np.nan) if np.ma.isMaskedArray(matrix) else np.asarray(matrix)
+        matrix = (
+            np.ma.filled(matrix * 1.0, np.nan)
+            if np.ma.isMaskedArray(matrix)
+            else np.asarray(matrix)
+        )
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(f"svd needs a matrix that is not empty, but the shape is {matrix.shape}")
     if matrix.dtype.kind not in "biufO":
@@ -112,7 +121,9 @@ def _checked(matrix: Any) -> Any:
     cells = matrix.data if is_sparse else matrix
     if not np.isfinite(cells).all():
         if np.isnan(cells).any():
-            raise ValueError("the matrix has NaN or empty cells; FunkSVD factors a matrix with gaps")
+            raise ValueError(
+                "the matrix has NaN or empty cells; FunkSVD factors a matrix with gaps"
+            )
         raise ValueError("the matrix has infinite cells")
     return matrix
 
@@ -139,11 +150,21 @@ def _factored(tall: np.ndarray) -> tuple[Any, np.ndarray]:
     """`tall` as Q R with orthonormal Q: a function that multiplies by Q, and R."""
     from scipy import linalg
 
-    tall = tall.astype(np.float64)
-    squares, vectors = np.linalg.eigh(tall.T @ tall)
+    squares, vectors = np.linalg.eigh(gram(tall))
     # The Gram matrix is many times faster than QR, and accurate while no direction is faint.
-    if squares[0] > 1e-8 * squares[-1]:
+    if squares[0] > 1e-6 * squares[-1]:
         roots = np.sqrt(squares)
-        return (lambda small: tall @ (vectors / roots @ small)), (vectors * roots).T
-    basis, triangle = linalg.qr(tall, mode="economic", check_finite=False)
+        return (lambda small: tall @ (vectors / roots @ small).astype(tall.dtype)), (
+            vectors * roots
+        ).T
+    basis, triangle = linalg.qr(tall.astype(np.float64), mode="economic", check_finite=False)
     return (lambda small: basis @ small), triangle
+
+
+def gram(tall: np.ndarray) -> np.ndarray:
+    """`tall.T @ tall` in double precision, without a copy of the whole."""
+    total = np.zeros((tall.shape[1],) * 2)
+    for at in spans(len(tall), 4096):
+        piece = tall[at].astype(np.float64, copy=False)
+        total += piece.T @ piece
+    return total

@@ -1,7 +1,7 @@
 """What every model shares: ids, unknown ids, clipping, seen items and lists."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -13,7 +13,7 @@ from funkrec.checks import DataWarning, check_choice, check_memory, check_whole
 from funkrec.files.atomic import PathLike
 from funkrec.ids import Vocabulary, as_ids
 from funkrec.models.estimator import Estimator
-from funkrec.parallel import parallel_map
+from funkrec.parallel import CHUNK, parallel_map, spans
 from funkrec.ratings import Ratings, as_values, checked_scale
 from funkrec.results import Recommendations, Similar
 from funkrec.scoring import flatten, score_spans, select_best
@@ -22,7 +22,8 @@ from funkrec.sparse import SparseRows
 RankBy = Literal["relevance", "rating"]
 
 ITEM_DAMPING = 5.0  # an item's mean counts this many average ratings besides its own
-POPULARITY_WEIGHT = 1.0  # standard deviations of rating that e times the audience is worth
+LIKING_PER_DEVIATION = 1 / 3
+POPULARITY_WEIGHT = 1.5  # standard deviations of rating that e times the audience is worth
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -76,9 +77,14 @@ class Model(Estimator):
     def _fit_afresh(self, ratings: Ratings, **inputs: Any) -> Self:
         check_ratings("fit", ratings)
         with self._becoming(replace(self)) as draft:
+            ratings = draft._widened(ratings)
             draft._take_stock(ratings)
             draft._fit(ratings, **inputs)
         return self
+
+    def _widened(self, ratings: Ratings) -> Ratings:
+        """The ratings, with any further items that the model can recommend."""
+        return ratings
 
     def _take_stock(self, ratings: Ratings) -> None:
         self.user_vocabulary: Vocabulary = ratings.user_vocabulary
@@ -97,6 +103,9 @@ class Model(Estimator):
         self.scale = checked_scale(self.scale, *self.scale)
 
     def _drop_seen(self) -> None:
+        if "ratings" in self.all_learnt():
+            name = type(self).__name__
+            raise ValueError(f"a {name} works from who rated what, and cannot be saved without it")
         self.seen = None
 
     def save(self, path: PathLike, *, seen: bool = True) -> None:
@@ -118,15 +127,20 @@ class Model(Estimator):
 
         For an unknown user or item, the prediction rests on what is known.
         """
+        return self._clipped(self._predict(*self._pairs(users, items)), clip)
+
+    def _pairs(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
         rows = self.user_vocabulary.find(as_ids(users, "user"))
         columns = self.item_vocabulary.find(as_ids(items, "item"))
         if len(rows) != len(columns):
             if 1 not in (len(rows), len(columns)):
                 raise ValueError(f"there are {len(rows)} users but {len(columns)} items")
             rows, columns = (side.copy() for side in np.broadcast_arrays(rows, columns))
-        return self._clipped(self._predict(rows, columns), clip)
+        return rows, columns
 
-    def predict_matrix(self, users: Any = None, items: Any = None, *, clip: bool = True) -> np.ndarray:
+    def predict_matrix(
+        self, users: Any = None, items: Any = None, *, clip: bool = True
+    ) -> np.ndarray:
         """A prediction for every user and item; by default, for `user_ids` by `item_ids`."""
         rows, columns = _find(self.user_vocabulary, users), _find(self.item_vocabulary, items)
         check_memory(f"{len(rows):,} x {len(columns):,} predictions", 4 * len(rows) * len(columns))
@@ -168,10 +182,25 @@ class Model(Estimator):
                 how likely people are to choose an item, and its scores are not ratings.
         """
         ids = self.user_ids if users is None else as_ids(users, "user")
-        rows = _find(self.user_vocabulary, None) if users is None else self.user_vocabulary.find(ids)
-        lines, columns, scores = flatten(*self._best(rows, n, items, exclude, exclude_seen, rank_by))
+        rows = (
+            _find(self.user_vocabulary, None) if users is None else self.user_vocabulary.find(ids)
+        )
+        lines, columns, scores = flatten(
+            *self._best(rows, n, items, exclude, exclude_seen, rank_by)
+        )
         shown = self._shown_ratings(lambda: self._predict(rows[lines], columns))
-        return Recommendations(np.asarray(ids)[lines], self.item_vocabulary.at(columns), scores, shown)
+        return Recommendations(
+            np.asarray(ids)[lines], self.item_vocabulary.at(columns), scores, shown
+        )
+
+    def recommend_in_batches(
+        self, users: Any = None, n: int = 10, **options: Any
+    ) -> Iterator[Recommendations]:
+        """`recommend` for some users at a time, so that any number take bounded memory."""
+        check_whole("n", n, 0)
+        ids = self.user_ids if users is None else as_ids(users, "user")
+        for at in spans(len(ids), max(CHUNK // (n + 1), 1)) or [slice(0)]:
+            yield self.recommend(ids[at], n, **options)
 
     def _best(
         self,
@@ -226,7 +255,11 @@ class Model(Estimator):
         return Recommendations(None, self.item_vocabulary.at(columns), scores, shown)
 
     def _ratings_for(self, profile: SparseRows) -> np.ndarray:
-        return self._scores_for(profile, "rating")[0] if profile.size else self._general_scores("rating")
+        return (
+            self._scores_for(profile, "rating")[0]
+            if profile.size
+            else self._general_scores("rating")
+        )
 
     def _shown_ratings(self, predict: Callable[[], np.ndarray]) -> np.ndarray | None:
         """The predicted ratings to put beside a list, for a model that shows them."""
@@ -243,7 +276,9 @@ class Model(Estimator):
             self._check_on_scale(values.min(), values.max())
         if unknown := int((columns < 0).sum()):
             example = list(ratings)[columns.argmin()]
-            message = f"left out {unknown} item(s) that the model does not know, such as {example!r}"
+            message = (
+                f"left out {unknown} item(s) that the model does not know, such as {example!r}"
+            )
             warnings.warn(message, DataWarning, stacklevel=3)
         order = columns.argsort()[unknown:]
         offsets = np.array([0, len(order)], np.int64)
@@ -285,24 +320,40 @@ class Model(Estimator):
 
     def similar_items(self, items: Any, n: int = 10) -> Similar:
         """The n items most like each of these, never itself."""
-        return Similar(*self._similar(self.item_vocabulary, items, n, self._item_similarities))
+        return Similar(*self._similar(self.item_vocabulary, items, n, self._nearest_items))
 
-    def _similar(
-        self, known: Vocabulary, queries: Any, n: int, measure: Callable[[np.ndarray], np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        check_whole("n", n, 0)
-        ids = as_ids(queries, known.what)
-        rows = known.find(ids)
-        if (rows < 0).any():
-            raise ValueError(f"the {known.what} {np.asarray(ids).item(rows.argmin())!r} is unknown")
-
+    def _nearest_items(self, items: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
         def score(at: slice) -> np.ndarray:
-            scores = measure(rows[at])
-            scores[np.arange(len(scores)), rows[at]] = -np.inf
+            scores = self._item_similarities(items[at])
+            scores[np.arange(len(scores)), items[at]] = -np.inf
             return scores
 
-        lines, found, scores = flatten(*select_best(score, len(rows), len(known), n, self.threads))
+        return select_best(score, len(items), len(self.item_vocabulary), n, self.threads)
+
+    def _similar(
+        self, known: Vocabulary, queries: Any, n: int, nearest: Callable[..., Any]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        check_whole("n", n)
+        rows = known.find_all(queries)
+        lines, found, scores = flatten(*nearest(rows, min(n, len(known))))
         return known.at(rows[lines]), known.at(found), scores.clip(-1, 1)
+
+    def _liking_line(self) -> tuple[float, float]:
+        """The gain and offset from a rating to how much it speaks for an item: 1 on average."""
+        farthest = max(abs(end - self.mean_rating) for end in self.scale)
+        gain = self.has_values / max(self.deviation / LIKING_PER_DEVIATION, farthest / 2)
+        return gain, 1 - gain * self.mean_rating
+
+    def _liking(self, values: np.ndarray) -> np.ndarray:
+        gain, offset = self._liking_line()
+        return values * gain + offset
+
+    @cached_property
+    def _appeal(self) -> np.ndarray:
+        """From 0 to 1: how many people chose each item, weighted by how much they liked it."""
+        gain, _ = self._liking_line()
+        appeal = np.maximum(self.item_counts + gain * self.item_sums, 0)
+        return (appeal / (appeal.max() or 1)).astype(np.float32)
 
     @cached_property
     def _item_effects(self) -> np.ndarray:
@@ -316,11 +367,10 @@ class Model(Estimator):
 
     def _general_scores(self, rank_by: str) -> np.ndarray:
         """Every item's score for someone of whom nothing is known: popular and well liked."""
-        if self.predicts_ratings:
-            nobody = np.full(1, -1, np.int32)
-            ratings = self._predict_grid(nobody, _find(self.item_vocabulary, None))[0]
-        else:
-            ratings = self._item_effects[:-1] * self.has_values
+        if not self.predicts_ratings:
+            return self._appeal.copy()
+        nobody = np.full(1, -1, np.int32)
+        ratings = self._predict_grid(nobody, _find(self.item_vocabulary, None))[0]
         return ratings + self._bonus(rank_by)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from funkrec import kernels
 from funkrec.checks import MAX_RANK, check_whole
-from funkrec.linalg.decomposition import product_svd
 from funkrec.least_squares import Regression, padded
+from funkrec.linalg.decomposition import product_svd
 from funkrec.models.base import Model, check_ratings
-from funkrec.parallel import parallel_map, spans
 from funkrec.models.updating import extend
+from funkrec.parallel import parallel_map, spans
 from funkrec.ratings import Ratings
 from funkrec.scoring import Panels, unit_rows
 from funkrec.sparse import SparseRows
@@ -87,11 +87,16 @@ class FactorModel(Model):
         return {by: self._panels.pad(base + self._bonus(by)) for by in ("relevance", "rating")}
 
     def _scores(self, users: np.ndarray, rank_by: str) -> np.ndarray:
-        queries = self.user_factors[users], self.user_biases[users]
-        return self._panels.scores(*queries, self._item_offsets[rank_by])
+        people = self.user_factors[users], self.user_biases[users], self.user_counts[users]
+        return self._lines(*people, rank_by)
 
     def _scores_for(self, profile: SparseRows, rank_by: str) -> np.ndarray:
-        factors, biases = self._fold_in("user", profile)
+        return self._lines(*self._fold_in("user", profile), profile.row_counts(), rank_by)
+
+    def _lines(
+        self, factors: np.ndarray, biases: np.ndarray, counts: np.ndarray, rank_by: str
+    ) -> np.ndarray:
+        """Every item's score for people with these factors, biases and numbers of ratings."""
         return self._panels.scores(factors, biases, self._item_offsets[rank_by])
 
     @cached_property
@@ -146,7 +151,7 @@ class FactorModel(Model):
 
     def _fold_in(self, side: str, rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
         """The factors and biases of new rows with these ratings, the other side held still."""
-        solutions, _ = self._regression(side).solve(
+        solutions = self._regression(side).solve(
             rows.with_values(self._targets(rows.values)),
             row_scales=rows.row_counts(),
             floors=self._floors(np.zeros((rows.height, self.item_factors.shape[1]))),
@@ -171,7 +176,7 @@ class FactorModel(Model):
         )
         pairs = known[rows.rows_at()], rows.columns
         predicted = FactorModel._predict(self, *(pairs if side == "user" else pairs[::-1]))
-        changes, _ = regression.solve(
+        changes = regression.solve(
             rows.with_values(self._targets(rows.values) - predicted),
             row_scales=earlier_counts,
             floors=self._floors(self._side(side)[0][known]),

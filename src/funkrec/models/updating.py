@@ -21,7 +21,10 @@ def extend(model: Model, ratings: Ratings) -> tuple[SparseRows, dict[str, np.nda
     model._check_on_scale(*ratings.summary.extremes)
     users = model.user_vocabulary.union(ratings.user_vocabulary)
     items = model.item_vocabulary.union(ratings.item_vocabulary)
-    places = {"users": users.match(model.user_vocabulary), "items": items.match(model.item_vocabulary)}
+    places = {
+        "users": users.match(model.user_vocabulary),
+        "items": items.match(model.item_vocabulary),
+    }
     sizes = {"users": len(users), "items": len(items)}
     for name, shape in model.all_learnt().items():
         if isinstance(old := getattr(model, name), np.ndarray):

@@ -89,4 +89,6 @@ def in_squares(tasks: np.ndarray, side: int) -> np.ndarray:
     square can run alone: within one core's cache, or on another machine.
     """
     rounds, stripes = tasks["round"], tasks["user_stripe"]
-    return tasks[np.lexsort((stripes, rounds, stripes // side, rounds // side))].reshape(-1, side**2)
+    return tasks[np.lexsort((stripes, rounds, stripes // side, rounds // side))].reshape(
+        -1, side**2
+    )

@@ -176,7 +176,9 @@ class ClusterRunner(LocalRunner):
             done = self.client.submit(
                 _run_square, job, square, rule, step, users[user], items[item], **at_home
             )
-            users[user], items[item], loss = self.client.map(getitem, [done] * 3, range(3), **at_home)
+            users[user], items[item], loss = self.client.map(
+                getitem, [done] * 3, range(3), **at_home
+            )
             losses.append(loss)
         self._step += len(users)
         return losses

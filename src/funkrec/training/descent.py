@@ -86,7 +86,15 @@ def run_tasks(
     def run(at: slice) -> None:
         now, following = squares[at].ravel(), squares[at.stop : 2 * at.stop - at.start].ravel()
         blocks.make_ready(now, following, threads)
-        shared = blocks.triplets, now, *sides, rule, side**2, np.zeros(1, np.int64), losses[at].ravel()
+        shared = (
+            blocks.triplets,
+            now,
+            *sides,
+            rule,
+            side**2,
+            np.zeros(1, np.int64),
+            losses[at].ravel(),
+        )
         parallel_map(lambda _: sgd.run_blocks(*shared), range(threads), threads)
 
     calls = work // (WORK_PER_CALL * threads) + 1

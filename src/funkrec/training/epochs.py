@@ -88,7 +88,9 @@ def train(
     return learnt
 
 
-def _run_epoch(plan: Plan, runner: LocalRunner, history: list[dict[str, float]]) -> dict[str, float]:
+def _run_epoch(
+    plan: Plan, runner: LocalRunner, history: list[dict[str, float]]
+) -> dict[str, float]:
     epoch = len(history)
     tasks, rule = plan.tasks_at(epoch, runner), plan.rule_at(epoch)
     # fsum is exact, so the total does not depend on how the blocks were grouped.

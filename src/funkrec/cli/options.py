@@ -1,0 +1,148 @@
+"""Options that several commands share, and what is built from them."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import funkrec as fr
+from funkrec.checks import check_choice
+from funkrec.cli.output import Format
+from funkrec.models import MODEL_NAMES
+
+Files = Annotated[list[Path], Argument(help="Ratings files or a store; - is standard input.")]
+ModelFile = Annotated[Path, Argument(help="A model that train saved.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .json or .parquet file.")]
+Form = Annotated[Format | None, Option("--format", help="Default: a table, or CSV in a pipe.")]
+Plot = Annotated[Path | None, Option(help="Draw a picture in this file.")]
+Items = Annotated[Path | None, Option(help="A catalogue file with titles, genres and more.")]
+Count = Annotated[int, Option("-n", "--top", help="The length of each list.")]
+Seed = Annotated[int, Option(help="Seeds splits and training.")]
+Threads = Annotated[int | None, Option(help="Default: the cores that may be used.")]
+Metrics = Annotated[
+    list[str] | None, Option("--metric", "--metrics", help="As in rmse or ndcg@10.")
+]
+Relevant = Annotated[float | None, Option(help="The least rating that counts as a hit.")]
+Column = Annotated[str | None, Option(help="Its name, or its position from 0.")]
+IdType = Annotated[str | None, Option(help="int or str. Default: int if nothing is lost.")]
+
+
+@dataclass
+class Reading:
+    user_column: Column = None
+    item_column: Column = None
+    rating_column: Column = None
+    time_column: Column = None
+    ratings: Annotated[bool, Option(help="--no-ratings reads rows as interactions.")] = True
+    times: Annotated[bool, Option(help="--no-times ignores a time column.")] = True
+    user_type: IdType = None
+    item_type: IdType = None
+    layout: Annotated[str, Option(help="long, or wide: a column per item.")] = "long"
+    missing: Annotated[str | None, Option(help="A value that means no rating.")] = None
+    separator: Annotated[str | None, Option(help="If it is not recognised.")] = None
+    encoding: Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None
+    time_format: Annotated[str | None, Option(help="For unclear dates: %d/%m/%Y.")] = None
+    scale: Annotated[tuple[float, float] | None, Option(help="The lowest and highest.")] = None
+    repeats: Annotated[str, Option(help="Keep a repeated pair's last, or their sum.")] = "last"
+
+    def keywords(self) -> dict[str, Any]:
+        options = {name.removesuffix("_column"): value for name, value in vars(self).items()}
+        for role in ("rating", "time"):
+            options[role] = options[role] if options.pop(f"{role}s") else False
+        return options
+
+    def read(self, paths: list[Path]) -> "fr.Ratings":
+        if len(paths) == 1 and paths[0].is_dir():
+            return fr.open_store(paths[0])
+        return fr.read_ratings(paths, **self.keywords())
+
+
+@dataclass
+class Choice:
+    model: Annotated[str | None, Option("--model", "-m", help=", ".join(MODEL_NAMES) + ".")] = None
+    rank: Annotated[int | None, Option(help="Factors per user and item.")] = None
+    epochs: Annotated[int | None, Option(help="Passes over the ratings.")] = None
+    settings: Annotated[
+        list[str] | None, Option("--set", help="Any option of the model: regularization=0.05.")
+    ] = None
+    items: Items = None
+    tags: Annotated[Path | None, Option(help="A file with an item and a tag in each row.")] = None
+    seed: Seed = 0
+    threads: Threads = None
+
+    def build(self, name: str) -> Any:
+        return self.build_all([name])[name]
+
+    def build_all(self, names: list[str]) -> dict[str, Any]:
+        """Unfitted models. Each takes the options that it has, and each option needs a taker."""
+        kinds = {name: _model_class(name) for name in names}
+        known = {name: {field.name for field in fields(kind)} for name, kind in kinds.items()}
+        given = {"rank": self.rank, "epochs": self.epochs}
+        options = {key: value for key, value in given.items() if value is not None}
+        for key, value in pairs_in(self.settings, "--set NAME=VALUE"):
+            options[key.replace("-", "_")] = _literal(value)
+        taken = set().union(*known.values())
+        if unknown := set(options) - (taken - {"catalog"}):
+            there = ", ".join(sorted(taken - {"catalog"}))
+            raise ValueError(f"{', '.join(names)} has no option {unknown.pop()}; there are {there}")
+        shared: dict[str, Any] = {"seed": self.seed, "threads": self.threads} | options
+        if "catalog" in taken:
+            if self.items is None:
+                raise ValueError("the content and knowledge models need a catalogue: give --items")
+            shared["catalog"] = fr.read_items(self.items, tags=self.tags)
+        return {
+            name: kind(**{key: value for key, value in shared.items() if key in known[name]})
+            for name, kind in kinds.items()
+        }
+
+
+def _model_class(given: str) -> Any:
+    """By its name on the command line or its class name, in any case."""
+    plain = given.lower().replace("-", "").replace("_", "")
+    names = (n for n, kind in MODEL_NAMES.items() if plain in (kind.lower(), n.replace("-", "")))
+    name = next(names, given)
+    check_choice("--model", name, MODEL_NAMES)
+    return getattr(fr, MODEL_NAMES[name])
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text.lower().replace("none", "null"))
+    except ValueError:
+        return text
+
+
+def pairs_in(texts: list[str] | None, usage: str) -> list[tuple[str, str]]:
+    pairs = [text.rpartition("=")[::2] for text in texts or []]
+    if not all(name for name, _ in pairs):
+        raise ValueError(f"write {usage}")
+    return pairs
+
+
+def listed(texts: list[str] | None) -> list[str]:
+    """The values of an option that may be repeated or hold several, parted by commas."""
+    return [part.strip() for text in texts or [] for part in text.split(",")]
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of its `Reading` and `Choice` parameters."""
+    parameters = list(inspect.signature(command).parameters.values())
+    groups = {p.name: p.annotation for p in parameters if p.annotation in (Reading, Choice)}
+    flat = [parameter for parameter in parameters if parameter.name not in groups]
+    flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

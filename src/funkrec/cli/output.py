@@ -1,0 +1,88 @@
+"""Results go to standard output or a file, and everything else to standard error."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import funkrec
+from funkrec.checks import check_choice, import_extra
+from funkrec.files.atomic import check_target, replacing
+from funkrec.results import cell_text
+
+Columns = Mapping[str, Any]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c in "\xa0\u200d" else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Before any work: refuse an output that cannot be written, or that would replace an input."""
+    sources = [path for path in inputs if path and path.exists()]
+    targets = [check_target(path) for path in outputs if path]
+    if len(set(targets)) < len(targets):
+        raise ValueError("two outputs have the same name")
+    for target in targets:
+        for source in sources:
+            is_within = (source / target.name).is_file() and source.resolve() in target.parents
+            if is_within or (target.exists() and target.samefile(source)):
+                raise ValueError(f"the output {target} would overwrite the input {source}")
+
+
+def checked_plots(path: Path) -> Any:
+    """The plots module, asked for early so that a mistake does not waste a long job."""
+    formats = import_extra("matplotlib.backend_bases", "plot").FigureCanvasBase.filetypes
+    check_choice("the ending of --plot", path.suffix[1:].lower(), formats)
+    return funkrec.plots
+
+
+def emit(pieces: Iterable[Columns], form: Format | None = None, path: Path | None = None) -> None:
+    """Write a table: to a file by its ending, aligned to a terminal, and as CSV to a pipe."""
+    if path is None and (form or (Format.table if sys.stdout.isatty() else None)) == Format.table:
+        for piece in pieces:
+            _print_table(piece)
+        return
+
+    from funkrec.files.writing import WRITERS
+
+    if path is None:
+        sys.stdout.flush()
+        WRITERS[form or "csv"](pieces, sys.stdout.buffer)
+        return
+    ending = form or path.suffix[1:].lower()
+    if ending not in WRITERS:
+        raise ValueError(f"{path} must end in .csv, .json or .parquet")
+    with replacing(path) as draft, draft.open("wb") as file:
+        WRITERS[ending](pieces, file)
+
+
+def _print_table(columns: Columns) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, values in columns.items():
+        is_number = np.asarray(values).dtype.kind in "iuf"
+        table.add_column(
+            Text(printable(name)), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*(Text(printable(cell_text(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)

@@ -1,0 +1,85 @@
+"""`tune`: a search for better options, by Optuna."""
+
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from funkrec.checks import DivergenceError, check_whole, import_extra
+from funkrec.evaluation.metrics import default_metrics, evaluate, parse_metrics
+from funkrec.models.base import Model, check_ratings
+from funkrec.progress import Progress
+from funkrec.ratings import Ratings
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+# The range in which each option is searched, on a log scale, for any model that has it.
+RANGES: dict[str, tuple[float, float]] = {
+    "rank": (8, 128),
+    "epochs": (10, 60),
+    "learning_rate": (0.01, 0.2),
+    "regularization": (0.002, 0.15),
+    "prior_strength": (0.2, 20.0),
+    "neighbours": (10, 200),
+    "shrinkage": (5.0, 1000.0),
+    "caution": (0.01, 1.0),
+    "damping": (0.5, 50.0),
+}
+
+
+def tune(
+    model: AnyModel,
+    ratings: Ratings,
+    *,
+    trials: int = 30,
+    metric: str | None = None,
+    validation_size: float = 0.2,
+    seed: int = 0,
+    relevant: float | None = None,
+) -> AnyModel:
+    """An unfitted model with the best options found on a validation split of these ratings.
+
+    Pass training ratings, and keep the test set out. The first trial is the model as given, and
+    options that it sets to something other than their default stay fixed.
+    """
+    check_ratings("tune", ratings)
+    check_whole("trials", trials)
+    metric = metric or default_metrics(model, ratings)[0]
+    sign = -1 if parse_metrics(metric)[metric][1] else 1  # list metrics are to rise
+    free = [
+        f.name for f in fields(model) if f.name in RANGES and getattr(model, f.name) == f.default
+    ]
+    if not free:
+        raise ValueError(f"{model!r} has no option left to tune")
+    optuna = import_extra("optuna", "tune")
+    train, validation = ratings.split(validation_size, seed=seed)
+
+    def loss(options: dict[str, Any]) -> float:
+        fitted = replace(model, **options).fit(train)
+        return sign * evaluate(fitted, validation, [metric], relevant=relevant)[metric]
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    optuna.logging.set_verbosity(verbosity)
+    best_loss, best = loss({}), {}
+    with Progress("Tuning", trials) as progress:
+        for done in range(1, trials):
+            progress.show(done, f"{metric} {sign * best_loss:.4f}")
+            trial = study.ask()
+            options = {name: _suggest(trial, name) for name in free}
+            try:
+                trial_loss = loss(options)
+            except DivergenceError:
+                trial_loss = np.inf
+            study.tell(trial, trial_loss)
+            if trial_loss < best_loss:
+                best_loss, best = trial_loss, options
+    return replace(model, **best)
+
+
+def _suggest(trial: Any, name: str) -> float:
+    low, high = RANGES[name]
+    if isinstance(low, int):
+        return trial.suggest_int(name, low, high, log=True)
+    return float(f"{trial.suggest_float(name, low, high, log=True):.3g}")

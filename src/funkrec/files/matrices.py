@@ -1,0 +1,58 @@
+"""Reads a matrix to decompose."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from funkrec.checks import RowError
+from funkrec.files import cells
+from funkrec.files.columns import is_ratings_header, role_of
+from funkrec.files.delimited import NUMBER, Source
+from funkrec.files.reading import ZIP_MEMBERS, Reader
+from funkrec.files.tables import open_table
+
+
+def read_matrix(path: Path, **options: Any) -> Any:
+    """A dense array, or a sparse one from ratings or a Matrix Market file."""
+    if path.suffix.lower() == ".npy":
+        return np.load(path, allow_pickle=False)
+    if ".mtx" in path.suffixes:
+        from scipy.io import mmread
+
+        return mmread(path)
+    reader = Reader(**options)
+
+    def is_header(row: list[str]) -> bool:
+        is_corner = len(row) > 2 and all(row[1:]) and (not row[0] or role_of(row[0]) == "user")
+        return is_corner or is_ratings_header(row, reader.columns)
+
+    with open_table(path, ZIP_MEMBERS, is_header, reader.separator, reader.encoding) as source:
+        is_named = any(column is not None for column in reader.columns.values())
+        if is_named or is_ratings_header(source.header or [], {}) or _has_times(source):
+            return reader.assemble(reader.batches(source), from_file=True).to_sparse()
+        return _dense(source, has_labels=reader.layout == "wide")
+
+
+def _has_times(source: Source) -> bool:
+    """Whether it looks like MovieLens: four columns, of which only the last holds times."""
+    return source.header is None and all(
+        list(map(cells.is_time, row)) == [False, False, False, True]
+        for row in source.first_rows[:20]
+    )
+
+
+def _dense(source: Source, has_labels: bool) -> np.ndarray:
+    corner = source.header[0] if source.header else "0"
+    has_labels |= not corner or role_of(corner) is not None
+    has_labels |= source.is_text and not any(NUMBER.fullmatch(row[0]) for row in source.first_rows)
+    parts = []
+    for piece in source.pieces:
+        try:
+            columns = piece.parse(list(range(has_labels, source.width)))
+            numbers = [np.asarray(cells.numbers_from(column, "cell")) for column in columns]
+        except RowError as error:
+            raise ValueError(f"{piece.place(error.row)}: {error.problem}") from None
+        part = np.column_stack(numbers)
+        parts.append(part[~np.isnan(part).all(axis=1)])
+    return np.vstack(parts)

@@ -1,0 +1,232 @@
+"""`read_ratings`: files and frames to `Ratings`."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from funkrec.checks import DataWarning, RowError, check_choice
+from funkrec.files import cells
+from funkrec.files.atomic import PathLike
+from funkrec.files.columns import Column, find_columns, is_ratings_header
+from funkrec.files.delimited import NUMBER, Piece, Source
+from funkrec.files.tables import frame_source, open_table
+from funkrec.ids import Ids, is_text, join_ids, to_arrow
+from funkrec.parallel import parallel_map, thread_count
+from funkrec.ratings import Ratings, Repeats, Scale, as_values, encode_pairs
+
+ZIP_MEMBERS = ("ratings.", "u.data")
+ID_TYPES = {None: None, int: int, str: str, "int": int, "str": str}
+
+
+class Batch(NamedTuple):
+    users: Ids
+    items: Ids
+    values: np.ndarray | None
+    times: np.ndarray | None
+    skipped: int
+
+
+@dataclass(kw_only=True)
+class Reader:
+    """How to read ratings. `read_ratings` describes the options."""
+
+    user: Column = None
+    item: Column = None
+    rating: Column = None
+    time: Column = None
+    user_type: Any = None
+    item_type: Any = None
+    layout: Literal["long", "wide"] = "long"
+    missing: float | str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    time_format: str | None = None
+    scale: Scale | None = None
+    repeats: Repeats = "last"
+
+    def __post_init__(self) -> None:
+        check_choice("layout", self.layout, ["long", "wide"])
+        check_choice("repeats", self.repeats, ["last", "sum"])
+        check_choice("user_type", self.user_type, ID_TYPES)
+        check_choice("item_type", self.item_type, ID_TYPES)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {"user": self.user, "item": self.item, "rating": self.rating, "time": self.time}
+
+    @property
+    def inferred_types(self) -> tuple[bool, bool]:
+        return self.user_type is None, self.item_type is None
+
+    def batches_of_files(self, paths: Any, threads: int | None = None) -> Iterator[Batch]:
+        paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        if not paths:
+            raise ValueError("no files were given")
+        return _checked_together(
+            batch for path in paths for batch in self._batches_of_file(path, threads)
+        )
+
+    def _batches_of_file(self, path: PathLike, threads: int | None) -> Iterator[Batch]:
+        def is_header(row: list[str]) -> bool:
+            if self.layout == "wide":
+                return sum(map(bool, row)) >= 2 and all(row[1:-1])
+            return is_ratings_header(row, self.columns)
+
+        with open_table(path, ZIP_MEMBERS, is_header, self.separator, self.encoding) as source:
+            yield from self.batches(source, threads)
+
+    def batches(self, source: Source, threads: int | None = None) -> Iterator[Batch]:
+        positions = {} if self.layout == "wide" else find_columns(source, self.columns)
+        while pieces := list(islice(source.pieces, 4 * thread_count(threads))):
+            yield from parallel_map(
+                lambda piece: self._batch(source, piece, positions), pieces, threads
+            )
+
+    def _batch(self, source: Source, piece: Piece, positions: dict[str, int]) -> Batch:
+        if self.layout == "wide":
+            columns, rows = _unpivoted(source, piece)
+        else:
+            wanted = sorted(set(positions.values()))
+            parsed = dict(zip(wanted, piece.parse(wanted), strict=True))
+            columns = {role: parsed[position] for role, position in positions.items()}
+            rows = np.arange(len(columns["user"]))
+        try:
+            if source.under_item_headings:
+                columns = _with_items_from_headings(columns)
+            if "rating" in columns:
+                columns["rating"] = self._ratings_from(columns["rating"])
+            keep, skipped = _rows_to_keep(columns)
+            if keep is not None:
+                rows = rows[keep]
+                columns = {role: column.filter(keep) for role, column in columns.items()}
+            ratings, times = columns.get("rating"), columns.get("time")
+            return Batch(
+                self._ids_from(columns["user"], "user", source.is_text),
+                self._ids_from(columns["item"], "item", source.is_text or self.layout == "wide"),
+                None if ratings is None else as_values(ratings.to_numpy()),
+                None if times is None else cells.times_from(times, self.time_format),
+                skipped * (self.layout == "long" and self.missing is None),
+            )
+        except RowError as error:
+            raise ValueError(f"{piece.place(rows[error.row])}: {error.problem}") from None
+
+    def _ratings_from(self, column: pa.Array) -> pa.Array:
+        """Doubles, with null for an empty cell or the mark for a missing one."""
+        marks = [] if self.missing is None else [str(self.missing)]
+        marks += ["NA", "NaN", "nan"] * (self.layout == "wide")
+        if marks and cells.is_arrow_text(column.type):
+            column = cells.trimmed(column)
+            column = pc.if_else(pc.is_in(column, pa.array(marks, column.type)), None, column)
+        numbers = cells.numbers_from(column, "rating")
+        if numeric := [float(mark) for mark in marks if mark == "nan" or NUMBER.fullmatch(mark)]:
+            numbers = pc.if_else(pc.is_in(numbers, pa.array(numeric)), None, numbers)
+        return numbers
+
+    def _ids_from(self, column: pa.Array, what: str, from_text: bool) -> Ids:
+        ids = cells.ids_from(column, what, from_text)
+        wanted = ID_TYPES[getattr(self, f"{what}_type")]
+        if wanted is str:
+            return to_arrow(ids, text=True)
+        if wanted is int and is_text(ids):
+            return cells.cast(to_arrow(ids, text=True), pa.int64(), f"{what} id").to_numpy()
+        return ids
+
+    def assemble(self, batches: Iterable[Batch], from_file: bool) -> Ratings:
+        users, items, values, times, _ = zip(*batches, strict=True)
+        joined = parallel_map(
+            lambda parts: None if parts[0] is None else join_ids(parts),
+            [users, items, values, times],
+        )
+        del users, items, values, times
+        sides = encode_pairs(
+            joined.pop(0), joined.pop(0), self.inferred_types if from_file else (False, False)
+        )
+        return Ratings.__new__(Ratings)._arrange(*sides, *joined, self.scale, self.repeats)
+
+
+def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Ratings:
+    """Ratings from one or more files; `"-"` is standard input.
+
+    It reads delimited text (the separator, a header and a title above it are recognised), the
+    Netflix Prize layout, JSON Lines, Parquet, Matrix Market and spreadsheets, also compressed.
+
+    Args:
+        user, item, rating, time: a column's name, or its position from 0. By default they are
+            found by header, or taken in this order. `rating=False` reads interactions, and
+            `time=False` ignores times.
+        user_type, item_type: `int` or `str`. By default, ids are integers only if every one
+            prints back as it was written.
+        layout: `"wide"` for a row per user and a column per item.
+        missing: a value that stands for no rating, such as 99.
+        separator, encoding: for when they are not recognised.
+        time_format: as for `strptime`, for dates that are ambiguous.
+        scale, repeats: as for `Ratings`.
+    """
+    reader = Reader(**options)
+    return reader.assemble(reader.batches_of_files(paths), from_file=True)
+
+
+def read_frame(frame: Any, **options: Any) -> Ratings:
+    reader = Reader(**options)
+    return reader.assemble(_checked_together(reader.batches(frame_source(frame))), from_file=False)
+
+
+def _checked_together(batches: Iterable[Batch]) -> Iterator[Batch]:
+    kinds, skipped = set(), 0
+    for batch in batches:
+        skipped += batch.skipped
+        if len(batch.users):
+            kinds.add((batch.values is None, batch.times is None))
+            if len(kinds) > 1:
+                raise ValueError("only some files have ratings or times; time=False ignores times")
+            yield batch
+    if not kinds:
+        raise ValueError("there are no ratings")
+    if skipped:
+        warnings.warn(f"skipped {skipped:,} row(s) with an empty rating", DataWarning, stacklevel=4)
+
+
+def _rows_to_keep(columns: dict[str, pa.Array]) -> tuple[np.ndarray | None, int]:
+    """A mask without empty rows and unrated pairs (None if all stay), and how many are unrated."""
+
+    def filled(role: str) -> np.ndarray:
+        return cells.trimmed(columns[role]).is_valid().to_numpy(zero_copy_only=False)
+
+    if "rating" not in columns:
+        return filled("user") | filled("item"), 0
+    if not columns["rating"].null_count:
+        return None, 0
+    keep = filled("rating")
+    return keep, int((~keep & filled("user")).sum())
+
+
+def _with_items_from_headings(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    first = columns["user"]
+    is_heading = pc.ends_with(first, ":")
+    items = pc.fill_null_forward(pc.if_else(is_heading, pc.utf8_rtrim(first, ":"), None))
+    return columns | {"user": pc.if_else(is_heading, "", first), "item": items}
+
+
+def _unpivoted(source: Source, piece: Piece) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """The filled cells of a wide table as columns, and the row of each."""
+    if not source.header or source.width < 2:
+        raise ValueError("a wide table needs a header: the user column, then one for each item")
+    users, *ratings = piece.parse(list(range(source.width)))
+    if len({column.type for column in ratings}) > 1:
+        ratings = [column.cast(pa.string()) for column in ratings]
+    stacked = cells.trimmed(pa.concat_arrays(ratings))
+    filled = np.flatnonzero(stacked.is_valid().to_numpy(zero_copy_only=False))
+    items, rows = np.divmod(filled, max(len(users), 1))
+    names = pa.array(source.header[1:])
+    return {
+        "user": users.take(rows),
+        "item": names.take(items),
+        "rating": stacked.take(filled),
+    }, rows
