@@ -58,7 +58,7 @@ class Regression:
         floors: np.ndarray | None,
         threads: int | None,
     ) -> np.ndarray:
-        """Each row's solution at a weight of 1; with floors, the best that is nowhere below them."""
+        """Each row's solution at a weight of 1; with floors, the best not below them."""
         solutions = aligned_zeros(rows.height, self.features.shape[1])
         lowest = None if floors is None else padded(floors)
         self._run(rows, 1, row_scales, solutions, threads, floors=lowest)

@@ -105,15 +105,15 @@ def _draw_rmse(panel: Any, decomposition: Decomposition) -> None:
 
 
 def error_against_time(comparison: Comparison, path: PathLike | None = None) -> Any:
-    """Each model's result over its time to fit, with one panel per metric."""
+    """Each model's result over its time, with one panel per metric."""
     table = comparison.columns()
     figure, axes = new_figure(len(comparison.metrics))
     for panel, metric in zip(axes, comparison.metrics, strict=True):
         has = ~np.isnan(table[metric])
-        points = table["fit_seconds"][has], table[metric][has]
+        points = (table["fit_seconds"] + table["test_seconds"])[has], table[metric][has]
         panel.errorbar(*points, table[f"{metric}_std"][has], fmt="o", color=BLUE, ecolor=GREY)
         better = "higher" if "@" in metric else "lower"
-        panel.set(xscale="log", xlabel="Seconds to fit")
+        panel.set(xscale="log", xlabel="Seconds to fit and test")
         panel.set(title=f"{_metric_name(metric)} ({better} is better)")
         panel.margins(0.12)
         _label_points(panel, zip(*points, strict=True), table["model"][has], must=True)
@@ -132,7 +132,7 @@ def item_map(
     main = svd(directions - directions.mean(axis=0), 2)
     points, ids = main.u * main.s, model.item_ids[shown[:60]]
     titles = [""] * len(ids) if catalog is None else catalog.titles(ids)
-    names = [(title or str(one))[:32] for title, one in zip(titles, ids, strict=True)]
+    names = [_shortened(title or str(one)) for title, one in zip(titles, ids, strict=True)]
 
     figure, (panel,) = new_figure(size=(10, 7))
     panel.scatter(*points.T, s=12, color=GREY, alpha=0.4, linewidths=0)
@@ -140,6 +140,10 @@ def item_map(
     panel.set(title=f"The {len(shown)} most rated items: near means alike", xticks=[], yticks=[])
     _label_points(panel, points[: len(names)], names, must=False)
     return _finished(figure, path)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 32 else name[:31].rstrip() + "…"
 
 
 def _metric_name(metric: str) -> str:

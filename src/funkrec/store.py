@@ -136,7 +136,7 @@ class StoredBlocks(Blocks):
 
 
 def mapped_array(path: Path, size: int, dtype: Any) -> np.ndarray:
-    """A new file as an array. Its space is claimed first: a full disk must not surprise a kernel."""
+    """A new file as an array. Its space is claimed first: a full disk would crash a kernel."""
     length = max(size, 1) * np.dtype(dtype).itemsize
     with path.open("wb") as file:
         zeros = memoryview(bytes(min(length, 1 << 22)))

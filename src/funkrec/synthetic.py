@@ -19,7 +19,10 @@ def generate(
     user_taste = random.standard_normal((users, TASTES), np.float32)
     item_taste = random.standard_normal((items, TASTES), np.float32) / np.arange(3, 3 + TASTES)
     user_bias, item_bias = random.normal(0, 0.4, users), random.normal(0, 0.45, items)
-    user_scene, item_scene = random.integers(SCENES, size=users), random.integers(SCENES, size=items)
+    user_scene, item_scene = (
+        random.integers(SCENES, size=users),
+        random.integers(SCENES, size=items),
+    )
     scene_activity = np.bincount(user_scene, activity)
 
     pairs = np.empty(0, np.int64)

@@ -15,6 +15,7 @@ from funkrec.ratings import Ratings
 from funkrec.results import Table
 
 Folds = dict[str, np.ndarray]
+TIMES = ("fit_seconds", "test_seconds")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +33,7 @@ class Comparison(Table):
 
     def columns(self) -> dict[str, Any]:
         columns: dict[str, Any] = {"model": np.array(list(self.results), dtype=object)}
-        for metric in [*self.metrics, "fit_seconds"]:
+        for metric in [*self.metrics, *TIMES]:
             folds = np.array([result[metric] for result in self.results.values()])
             columns[metric] = folds.mean(axis=1)
             if metric in self.metrics:
@@ -49,7 +50,7 @@ def cross_validate(
     seed: int = 0,
     relevant: float | None = None,
 ) -> Folds:
-    """For each of `evaluate`'s results and for `"fit_seconds"`, an array with a value per fold.
+    """`evaluate`'s results, `"fit_seconds"` and `"test_seconds"`, each with a value per fold.
 
     Fresh copies are fitted; the model itself is not changed.
     """
@@ -107,10 +108,10 @@ def _run_folds(
                 progress.show(sum(map(len, scores.values())), name)
                 started = time.perf_counter()
                 fitted = replace(model).fit(train)
-                timing = {"fit_seconds": time.perf_counter() - started}
-                scores[name].append(
-                    evaluate(fitted, test, metrics[name], relevant=relevant) | timing
-                )
+                fitted_at = time.perf_counter()
+                row = evaluate(fitted, test, metrics[name], relevant=relevant)
+                times = fitted_at - started, time.perf_counter() - fitted_at
+                scores[name].append(row | dict(zip(TIMES, times, strict=True)))
     return {
         name: {key: np.array([row[key] for row in rows]) for key in rows[0]}
         for name, rows in scores.items()

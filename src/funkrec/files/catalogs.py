@@ -26,7 +26,11 @@ NAMES = {
 }
 NO_LABEL = r"(?i)^(\(no genres listed\)|unknown|\\N)$"
 # MovieLens 100K has no header, and after five other columns a flag for each of these.
-FLAGGED_GENRES = ["unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"]
+FLAGGED_GENRES = [
+    *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
+    *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery"),
+    *("Romance", "Sci-Fi", "Thriller", "War", "Western"),
+]
 
 
 def read_items(

@@ -86,7 +86,7 @@ def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> di
         )
     if "rating" in wanted and "rating" in found and holds_times(found["rating"]):
         raise ValueError(
-            f"column {found['rating']} (counting from 0) holds times, not ratings. Name the columns "
+            f"column {found['rating']} (from 0) holds times, not ratings. Name the columns "
             "by position, as in rating=3, time=2 (--rating-column 3 --time-column 2), "
             "or give rating=False (--no-ratings)"
         )

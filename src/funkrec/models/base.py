@@ -357,7 +357,7 @@ class Model(Estimator):
 
     @cached_property
     def _item_effects(self) -> np.ndarray:
-        """How far each item's damped mean lies above the mean. The last place is for unknown ones."""
+        """How far each item's damped mean lies above the mean, and a last 0 for unknown ones."""
         return np.append(self.item_sums / (self.item_counts + ITEM_DAMPING), 0).astype(np.float32)
 
     def _bonus(self, rank_by: str) -> np.ndarray:

@@ -227,7 +227,7 @@ class UserKNN(Neighbourhood):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ItemKNN(Neighbourhood):
-    """Predicts from the user's ratings of similar items, and lists what is near those they liked."""
+    """Predicts from the user's ratings of similar items, and lists items near those liked."""
 
     compares: ClassVar = "item"
 

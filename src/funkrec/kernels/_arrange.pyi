@@ -1,0 +1,35 @@
+from numpy import ndarray
+
+def distribute(
+    rows: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    times: ndarray | None,
+    shift: int,
+    bucket_of: ndarray,
+    cursors: ndarray,
+    triplets: ndarray,
+    moved_times: ndarray | None,
+) -> None: ...
+def sort_bucket(
+    triplets: ndarray,
+    times: ndarray | None,
+    first_row: int,
+    row_bits: int,
+    column_bits: int,
+    add_repeats: bool,
+    row_counts: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    sorted_times: ndarray | None,
+) -> int: ...
+def lay_out_stripe(
+    offsets: ndarray,
+    items: ndarray,
+    values: ndarray,
+    first_user: int,
+    stop_user: int,
+    stripe_of_item: ndarray,
+    triplets: ndarray,
+    starts: ndarray,
+) -> None: ...

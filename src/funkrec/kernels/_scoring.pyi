@@ -1,0 +1,23 @@
+from numpy import ndarray
+
+PANEL_ITEMS: int
+
+def predict_pairs(
+    user_factors: ndarray,
+    item_factors: ndarray,
+    user_biases: ndarray,
+    item_biases: ndarray,
+    mean: float,
+    users: ndarray,
+    items: ndarray,
+    predictions: ndarray,
+) -> None: ...
+def score_items(
+    queries: ndarray,
+    query_offsets: ndarray,
+    panels: ndarray,
+    item_offsets: ndarray,
+    scores: ndarray,
+) -> None: ...
+def hide(scores: ndarray, rows: ndarray, offsets: ndarray, columns: ndarray) -> None: ...
+def select_best(scores: ndarray, best: ndarray, best_scores: ndarray) -> None: ...

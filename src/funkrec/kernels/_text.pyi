@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def parse_integers(text: ndarray, offsets: ndarray, numbers: ndarray, exact: ndarray) -> None: ...

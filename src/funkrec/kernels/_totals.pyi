@@ -1,0 +1,16 @@
+from numpy import ndarray
+
+def count(keys: ndarray, shift: int, counts: ndarray) -> None: ...
+def add_up(
+    keys: ndarray, values: ndarray, shift: float, counts: ndarray, sums: ndarray
+) -> float: ...
+def sweep_biases(
+    offsets: ndarray,
+    items: ndarray,
+    values: ndarray,
+    mean: float,
+    damping: float,
+    item_biases: ndarray,
+    user_biases: ndarray,
+    item_sums: ndarray,
+) -> None: ...

@@ -1,0 +1,6 @@
+from numpy import ndarray
+
+def checksum(data: ndarray, first_word: int) -> int: ...
+def inside(
+    triplets: ndarray, first_user: int, stop_user: int, first_item: int, stop_item: int
+) -> bool: ...

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from support import shared_file
+
+import funkrec as fr
+from funkrec.synthetic import generate
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def small():
+    return fr.Ratings(*generate(120, 90, 2500))
+
+
+@pytest.fixture(scope="session")
+def triplets():
+    """Enough ratings for a grid of 8 x 8 blocks."""
+    return generate(9000, 2500, 600_000)
+
+
+@pytest.fixture(scope="session")
+def medium(triplets):
+    return fr.Ratings(*triplets)
+
+
+@pytest.fixture(scope="session")
+def movielens():
+    return fr.read_ratings(shared_file("ml-latest-small/ratings.csv"))
+
+
+@pytest.fixture(
+    scope="session", params=["ml-latest-small/ratings.csv", "movietweetings-100k/ratings.dat"]
+)
+def real_split(request):
+    return fr.read_ratings(shared_file(request.param)).split(0.2, seed=7)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(content, name="ratings.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file

@@ -1,0 +1,91 @@
+import functools
+import hashlib
+import http.server
+import threading
+import zipfile
+
+import pandas as pd
+import pytest
+from support import CLEAN, SAMPLES, rows, shared_file
+
+import funkrec as fr
+
+FLAGS = "|0|0|0|0|0|{}|0|0|{}" + "|0" * 10
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'movieId,title,genres\n2,"Amélie, Le (2001)",Comedy|Drama\n1,Up: 2 (2009),Drama\n',
+        "2::Amélie, Le (2001)::Comedy|Drama\n1::Up: 2 (2009)::Drama\n".encode("cp1252"),
+        "Films;;\n;;\nGENRE;Title;ID\nComedy, Drama;Amélie, Le (2001);2\nDrama;Up: 2 (2009);1\n;;\n",
+        f"2|Amélie, Le (2001)|01-Jan-2001||url{FLAGS.format(1, 1)}\n1|Up: 2 (2009)|||url{FLAGS.format(0, 1)}\n",
+    ],
+)
+def test_layouts(write, content):
+    catalog = fr.read_items(write(content))
+    assert catalog.titles([2, 1, 3]).tolist() == ["Amélie, Le (2001)", "Up: 2 (2009)", ""]
+    assert catalog.genres == ["Comedy", "Drama"]
+    assert catalog.numbers["year"].tolist() == [2009, 2001]
+
+
+def test_a_frame_with_lists_text_and_numbers():
+    columns = {
+        "sku": ["a", "b"],
+        "genres": [["X", "Y"], []],
+        "about": ["red", None],
+        "price": [2.5, None],
+        "shop_id": [1, 2],
+    }
+    catalog = fr.read_items(pd.DataFrame(columns))
+    assert (catalog.genres, list(catalog.numbers), catalog.texts["text"][0]) == (
+        ["X", "Y"],
+        ["price"],
+        "red",
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,title\n1,A\n\n1,B\n", "line 4: the item 1 is listed twice"),
+        ("id,title\n1,A\n,B\n", "line 3: the item id is missing"),
+        ("id,price\n1,2\n2,3\n3,cheap\n", "line 4: the price 'cheap' is not a number"),
+        ("title,genres\nA,B\n", "no item column"),
+    ],
+)
+def test_errors(write, content, message):
+    with pytest.raises(ValueError, match=message):
+        fr.read_items(write(content))
+
+
+def test_the_shared_sets():
+    films = fr.read_items(
+        shared_file("ml-latest-small/movies.csv"), tags=shared_file("ml-latest-small/tags.csv")
+    )
+    assert (len(films), len(films.genres), films.texts["tags"][0]) == (9742, 19, "pixar|pixar|fun")
+    films = fr.read_items(shared_file("movietweetings-100k/movies.dat"))
+    assert len(films) == 10_506
+    assert films.titles("0002844")[0].startswith("Fantômas - À l'ombre")
+
+
+def test_datasets_are_downloaded_checked_and_cached(tmp_path, monkeypatch):
+    served = tmp_path / "ml-100k.zip"
+    with zipfile.ZipFile(served, "w") as archive:
+        archive.write(SAMPLES / "tabs.data", "ml-100k/u.data")
+        archive.writestr("ml-100k/u.item", "0031|A film (1999)|Drama\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(fr.datasets, "URL", f"http://127.0.0.1:{server.server_port}/")
+        try:
+            with pytest.raises(ValueError, match="SHA256"):
+                fr.datasets.movielens("100k", cache=tmp_path / "cache")
+            monkeypatch.setitem(
+                fr.datasets.CHECKSUMS, "100k", hashlib.sha256(served.read_bytes()).hexdigest()
+            )
+            assert rows(fr.datasets.movielens("100k", cache=tmp_path / "cache")) == CLEAN
+        finally:
+            server.shutdown()
+    assert fr.datasets.movielens_items("100k", cache=tmp_path / "cache").genres == ["Drama"]

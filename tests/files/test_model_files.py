@@ -1,0 +1,109 @@
+import json
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+from support import CLEAN, ROOT, rows
+
+import funkrec as fr
+from funkrec.files.archive import read_archive, write_archive
+from funkrec.models import MODEL_NAMES
+
+FROZEN = ROOT / "tests/frozen"
+
+
+@pytest.fixture(scope="module")
+def saved(small, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "model"
+    fr.FunkSVD(rank=3).fit(small).save(path)
+    return path
+
+
+def test_other_programs_can_read_the_factors(saved):
+    np.testing.assert_array_equal(
+        safetensors.numpy.load_file(saved)["item_factors"], fr.load(saved).item_factors
+    )
+
+
+@given(st.floats(0, 0.999), st.integers(1, 255), st.booleans())
+def test_damage_is_found_or_harmless(saved, write, where, flip, cut):
+    content = bytearray(saved.read_bytes())
+    place = int(where**3 * len(content))  # mostly in the header
+    content[place] ^= flip
+    path = write(bytes(content[:place] if cut else content), "model")
+    try:
+        np.testing.assert_array_equal(
+            fr.load(path).predict_matrix(), fr.load(saved).predict_matrix()
+        )
+    except ValueError as error:
+        assert "damaged" in str(error) or "upgrade" in str(error)
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_arrays_that_do_not_fit_never_reach_a_kernel(name, tmp_path):
+    content = read_archive(FROZEN / f"{name}.safetensors", "model", 1)
+    parts = [content, *(part for part in content.values() if isinstance(part, dict))]
+    arrays = [(part, key) for part in parts for key in part if isinstance(part[key], np.ndarray)]
+    for part, key in arrays:
+        whole, part[key] = part[key], part[key][:-1]
+        write_archive(tmp_path / "model", "model", 1, content)
+        with pytest.raises(ValueError, match="wrong type or shape"):
+            fr.load(tmp_path / "model")
+        part[key] = whole
+    assert arrays
+
+
+def test_foreign_and_newer_files(write, tmp_path):
+    safetensors.numpy.save_file({"weights": np.ones(2)}, tmp_path / "other")
+    for path in (
+        tmp_path / "other",
+        write(pickle.dumps(fr.Popular())),
+        FROZEN / "store/index.safetensors",
+    ):
+        with pytest.raises(ValueError, match="not a funkrec model"):
+            fr.load(path)
+    write_archive(tmp_path / "newer", "model", 2, {})
+    with pytest.raises(ValueError, match="upgrade funkrec"):
+        fr.load(tmp_path / "newer")
+
+
+def test_a_shared_model_leaves_out_who_rated_what(small, tmp_path):
+    model = fr.Hybrid(rank=2).fit(small)
+    model.save(tmp_path / "model", seen=False)
+    assert not [name for name in safetensors.numpy.load_file(tmp_path / "model") if "seen" in name]
+    assert model.seen is model.ranking_model.seen is not None
+    with pytest.warns(fr.DataWarning, match="without seen items"):
+        assert len(fr.load(tmp_path / "model").recommend(0, n=999)) == len(small.item_ids)
+    with pytest.raises(ValueError, match="cannot be saved without"):
+        fr.UserKNN().fit(small).save(tmp_path / "model", seen=False)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no umask")
+def test_file_modes_follow_the_umask_or_the_old_file(saved, write):
+    fresh = write("")
+    assert saved.stat().st_mode == fresh.stat().st_mode
+    fresh.chmod(0o600)
+    fr.load(saved).save(fresh)
+    assert fresh.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_frozen_models_of_format_1(name):
+    expected = json.loads((FROZEN / "expected.json").read_text())[name]
+    model = fr.load(FROZEN / f"{name}.safetensors")
+    np.testing.assert_allclose(model.predict_matrix(), expected, atol=1e-5)
+    assert model.recommend(7).items.tolist() == ["0990"]
+
+
+def test_the_frozen_store_and_checkpoint_of_format_1(tmp_path):
+    store = fr.open_store(FROZEN / "store")
+    assert rows(store) == CLEAN
+    checkpoint = shutil.copytree(FROZEN / "checkpoint", tmp_path / "checkpoint")
+    resumed = fr.FunkSVD(rank=2, epochs=4).fit(store, checkpoint=checkpoint)
+    whole = fr.FunkSVD(rank=2, epochs=4).fit(store)
+    np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-5)

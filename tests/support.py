@@ -1,0 +1,62 @@
+"""What several test files share."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import funkrec as fr
+
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLES = ROOT / "tests/samples"
+CLEAN = [
+    (7, "0031", 4.5),
+    (7, "0458", 0),
+    (12, "0031", 3),
+    (12, "0990", 2.5),
+    (30, "0458", 5),
+    (30, "0990", 1),
+]
+
+
+def shared_file(name):
+    path = ROOT.parent / "shared/data" / name
+    if not path.exists():
+        pytest.skip(f"the real data set ../shared/data/{name} is absent")
+    return path
+
+
+def rows(ratings):
+    return list(
+        zip(ratings.users.tolist(), ratings.items.tolist(), ratings.values.tolist(), strict=True)
+    )
+
+
+def dense(ratings):
+    matrix = np.full((len(ratings.user_ids), len(ratings.item_ids)), np.nan)
+    places = (
+        ratings.user_ids.searchsorted(ratings.users),
+        ratings.item_ids.searchsorted(ratings.items),
+    )
+    matrix[places] = ratings.values
+    return matrix
+
+
+def bits(model):
+    parts = model.user_factors, model.item_factors, model.user_biases, model.item_biases
+    return [part.tobytes() for part in parts], model.history
+
+
+def rmse(model, test):
+    return fr.evaluate(model, test, ["rmse"])["rmse"]
+
+
+def ndcg(model, test):
+    return fr.evaluate(model, test, ["ndcg@10"])["ndcg@10"]
+
+
+def catalog_for(items):
+    genres = ["Comedy", "Drama|Comedy", "Horror", "Drama|War"]
+    count = range(len(items))
+    columns = {"item": list(items), "title": [f"Film {n} ({1950 + n % 70})" for n in count]}
+    return fr.read_items(columns | {"genres": [genres[n % 4] for n in count]})

@@ -1,0 +1,187 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import SAMPLES, bits, rmse
+
+import funkrec as fr
+from funkrec.cli import run
+from funkrec.models import MODEL_NAMES
+
+
+@pytest.fixture
+def funkrec(capfd, small, tmp_path, monkeypatch):
+    """Runs a command beside ratings.csv, films.csv and a model, and returns its rows or error."""
+    monkeypatch.chdir(tmp_path)
+    small.to_frame().to_csv("ratings.csv", index=False)
+    titles = [f"=[red]{item}\x1b[2J ({1900 + item})" for item in small.item_ids]
+    genres = np.where(small.item_ids % 2, "Odd", "Even")
+    pd.DataFrame({"item": small.item_ids, "title": titles, "genres": genres}).to_csv(
+        "films.csv", index=False
+    )
+    fr.Hybrid(rank=4).fit(small).save("model")
+
+    def command(line, fails=False, raw=False):
+        status = run(line.split())
+        out, error = capfd.readouterr()
+        assert bool(status) == fails, error
+        return error if fails else out if raw else list(csv.DictReader(io.StringIO(out)))
+
+    return command
+
+
+def column(table, name, kind=int):
+    return [kind(row[name]) for row in table]
+
+
+def test_demo_and_info(funkrec):
+    assert "generated" in funkrec("demo", raw=True)
+    assert {"property": "instruction set", "value": fr.kernels.INSTRUCTION_SET} in funkrec("info")
+    assert {"property": "model", "value": "Hybrid"} in funkrec("info model")
+    assert "Examples:" in funkrec("train --help", raw=True)
+
+
+def test_train_reports_on_held_out_ratings_and_saves_all(funkrec, small):
+    report = funkrec("train ratings.csv -o new -m funksvd --rank 3 --set nonnegative=true")
+    model = fr.FunkSVD(rank=3, nonnegative=True)
+    assert bits(fr.load("new")) == bits(model.fit(small))
+    train, test = small.split()
+    expected = [rmse(one.fit(train), test) for one in (model, fr.Baseline())]
+    assert column(report, "rmse", float) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_every_model_trains_and_recommends(funkrec, name):
+    funkrec(f"train ratings.csv --model {name} --items films.csv -o new")
+    model = fr.load("new")
+    assert column(funkrec("recommend new --user 1"), "item") == model.recommend(1).items.tolist()
+    assert (
+        column(funkrec("recommend new --rated 3=5 -n 4"), "item")
+        == model.recommend_for({3: 5}, 4).items.tolist()
+    )
+
+
+def test_predict_and_similar(funkrec, small):
+    model = fr.load("model")
+    assert column(funkrec("predict model -u 1 -i 2 -i 3"), "rating", float) == pytest.approx(
+        model.predict(1, [2, 3])
+    )
+    assert column(funkrec("predict model ratings.csv"), "rating", float) == pytest.approx(
+        model.predict(small.users, small.items)
+    )
+    assert (
+        column(funkrec("similar model --item 2"), "item") == model.similar_items(2).items.tolist()
+    )
+
+
+def test_ids_are_read_as_the_models_type(funkrec):
+    funkrec(f"train {SAMPLES / 'clean.csv'} -o new")
+    assert column(funkrec("recommend new --user 7"), "item", str) == ["0990"]
+    assert column(funkrec("predict new --user 7 --item 0031"), "item", str) == ["0031"]
+
+
+def test_lists_for_everyone_in_each_format(funkrec):
+    expected = fr.load("model").recommend().items.tolist()
+    for ending, read in [
+        ("csv", pd.read_csv),
+        ("json", pd.read_json),
+        ("parquet", pd.read_parquet),
+    ]:
+        funkrec(f"recommend model --all -o lists.{ending}")
+        assert read(f"lists.{ending}")["item"].tolist() == expected
+
+
+def test_titles_stay_text(funkrec):
+    line = "recommend model --user 1 --items films.csv"
+    assert funkrec(line)[0]["title"].startswith("'=[red]")
+    assert json.loads(funkrec(f"{line} --format json", raw=True))[0]["title"].startswith("=[red]")
+    table = funkrec(f"{line} --format table", raw=True)
+    assert "=[red]" in table
+    assert "\x1b" not in table
+
+
+def test_genres_and_ranges(funkrec):
+    funkrec("train ratings.csv -m knowledge --items films.csv -o new")
+    assert sorted(column(funkrec("recommend new --genre odd --range year=1900:1906"), "item")) == [
+        1,
+        3,
+        5,
+    ]
+
+
+def test_evaluate_compare_and_tune(funkrec, small):
+    assert float(funkrec("evaluate model ratings.csv")[0]["value"]) == pytest.approx(
+        rmse(fr.load("model"), small)
+    )
+    folds = funkrec("evaluate ratings.csv -m baseline --folds 2")
+    table = funkrec("compare ratings.csv --items films.csv --folds 2 --plot table.png")
+    assert column(table, "model", str) == list(MODEL_NAMES)
+    assert table[-2]["rmse"] == folds[0]["value"]
+    tuned = fr.tune(fr.Baseline(), small, trials=4).damping
+    assert funkrec("tune ratings.csv -m baseline --trials 4") == [
+        {"option": "damping", "value": str(tuned)}
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4 0 0\n0 3 0\n0 0 1\n",
+        ",a,b,c\nx,4,0,0\ny,0,3,0\nz,0,0,1\n",
+        "user,item,rating\n1,1,4\n2,2,3\n3,3,1\n",
+    ],
+)
+def test_svd(funkrec, write, text):
+    write(text, "matrix.txt")
+    table = funkrec("svd matrix.txt -o rebuilt.csv")
+    assert column(table, "value", float) == pytest.approx([4, 3, 1])
+    assert column(table, "mark", str) == ["", "90 %", ""]
+    np.testing.assert_allclose(
+        np.loadtxt("rebuilt.csv", delimiter=","), np.diag([4, 3, 0]), atol=1e-6
+    )
+
+
+def test_prepare_and_train_on_local_workers(funkrec, small):
+    funkrec("prepare ratings.csv -o store --test-size 0.2")
+    report = funkrec("train store -m funksvd --epochs 3 --workers 2 -o new")
+    assert bits(fr.load("new")) == bits(fr.FunkSVD(epochs=3).fit(small.split(0.2)[0]))
+    assert funkrec("evaluate new store")[0]["value"] == report[0]["rmse"]
+    assert "overwrite the input" in funkrec("train store -o store/items.bin", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train nothing.csv", "nothing.csv: No such file"),
+        (f"train {SAMPLES / 'bad-rating.csv'}", "line 3"),
+        ("train ratings.csv -o ratings.csv", "would overwrite the input"),
+        ("recommend model --all --items films.csv -o ./films.csv", "would overwrite the input"),
+        ("train ratings.csv -o nowhere/model", "no such folder"),
+        ("train ratings.csv --model svd++", "must be one of"),
+        ("train ratings.csv --set rnak=3", "no option rnak"),
+        ("train ratings.csv --rank many", "not a valid"),
+        ("train ratings.csv -m content", "--items"),
+        ("train ratings.csv -m funksvd --set learning_rate=50", "diverged"),
+        ("recommend ratings.csv --user 1", "not a funkrec model"),
+        ("recommend model --user alice", "ids are integers"),
+        ("recommend model --rated 3=good", "'good' is not a number"),
+        ("predict model", "--user and --item"),
+        ("frobnicate", "No such command"),
+    ],
+)
+def test_a_mistake_is_one_line(funkrec, line, message):
+    last = funkrec(line, fails=True).splitlines()[-1]
+    assert last.startswith("error: ")
+    assert message in last
+
+
+def test_a_closed_pipe_is_quiet(funkrec):
+    command = [sys.executable, "-m", "funkrec", "recommend", "model", "--all", "-n", "90"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
