@@ -164,7 +164,7 @@ def test_prepare_and_train_on_local_workers(funkrec, small):
         ("train ratings.csv -o nowhere/model", "no such folder"),
         ("train ratings.csv --model svd++", "must be one of"),
         ("train ratings.csv --set rnak=3", "no option rnak"),
-        ("train ratings.csv --rank many", "not a valid"),
+        ("train ratings.csv --rank many", "Invalid value"),
         ("train ratings.csv -m content", "--items"),
         ("train ratings.csv -m funksvd --set learning_rate=50", "diverged"),
         ("recommend ratings.csv --user 1", "not a funkrec model"),

@@ -53,6 +53,18 @@ def test_refusals(small):
         fr.evaluate(model, small, relevant=9)
 
 
+def test_test_sets_that_cannot_be_meant(small, write):
+    model = fr.Baseline().fit(small)
+    with pytest.raises(ValueError, match="needs ratings in both"):
+        fr.evaluate(model, fr.Ratings([1], [1]), ["rmse"])
+    with pytest.raises(ValueError, match="outside the scale"):
+        fr.evaluate(model, fr.Ratings([1], [1], [80]))
+    with pytest.raises(TypeError, match=r"ids are integers.*'1\.0'"):
+        fr.evaluate(model, fr.read_ratings(write("1.0,2.0,3\n")))
+    with pytest.warns(fr.DataWarning, match="trained on these test ratings"):
+        fr.evaluate(model, small, ["ndcg@10"])
+
+
 def test_a_test_file_without_leading_zeros_still_matches(write):
     model = fr.Baseline().fit(fr.read_ratings(write("1,007,5\n1,12,1\n2,12,2\n")))
     assert fr.evaluate(model, fr.read_ratings(write("1,12,1\n2,7,5\n")))["unknown"] == 0.5

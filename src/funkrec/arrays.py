@@ -30,7 +30,7 @@ def aligned(matrix: np.ndarray) -> np.ndarray:
     """The matrix itself if a kernel can work in it at full speed, else such a copy."""
     if matrix.flags.carray and matrix.ctypes.data % (4 * LINE) == 0:
         return matrix
-    copy = aligned_zeros(*matrix.shape, dtype=matrix.dtype)
+    copy = aligned_zeros(len(matrix), matrix.shape[1], matrix.dtype)
     copy[:] = matrix
     return copy
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from funkrec.checks import warn
 from funkrec.ids import Texts, Vocabulary, as_ids
 from funkrec.ratings import Ratings
 
@@ -62,7 +63,9 @@ class Catalog:
         if "title" not in self.texts:
             raise ValueError("the catalogue has no titles")
         asked, indices = Vocabulary.encode(as_ids(items, "item"), "item")
-        rows = self.rows_of(asked) if len(asked) else []
+        rows = self.rows_of(asked) if len(asked) else indices
+        if len(rows) and (rows < 0).all():
+            warn(f"the catalogue has none of these items, such as {asked.ids.item(0)!r}")
         titles = [self.texts["title"][row] if row >= 0 else "" for row in rows]
         return np.array(titles, dtype=object)[indices]
 

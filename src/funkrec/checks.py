@@ -2,10 +2,12 @@
 
 import math
 import os
+import sys
+import warnings
 from collections.abc import Collection
 from importlib import import_module
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, SupportsInt
 
 MAX_RANK = 4096
 MAX_IDS = 2**31 - 1
@@ -19,6 +21,14 @@ class DataWarning(UserWarning):
     """Some of the input was left out, for the reason given."""
 
 
+def warn(message: str) -> None:
+    """A `DataWarning` that points at the caller's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("funkrec."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)
+
+
 class NotFittedError(ValueError, AttributeError):
     """A model was used before `fit`."""
 
@@ -30,7 +40,7 @@ class DivergenceError(ValueError):
 class RowError(ValueError):
     """A bad value at a position, which a reader can turn into a line of its file."""
 
-    def __init__(self, row: int, problem: str) -> None:
+    def __init__(self, row: SupportsInt, problem: str) -> None:
         super().__init__(row, problem)
         self.row, self.problem = int(row), problem
 

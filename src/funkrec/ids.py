@@ -26,6 +26,8 @@ def as_ids(given: Any, what: str) -> Ids:
         return _from_arrow(given, what) if len(given) > FEW else as_ids(np.asarray(given), what)
     # As objects, so that NumPy neither turns mixed ids into text nor rounds large ones.
     ids = np.atleast_1d(given if isinstance(given, np.ndarray) else np.array(given, dtype=object))
+    if np.ma.is_masked(ids):
+        raise RowError(np.ma.getmaskarray(ids).argmax(), f"the {what} id is missing")
     if ids.ndim != 1:
         raise ValueError(f"{what} ids must be a flat sequence, not an array of shape {ids.shape}")
     if ids.dtype.kind in "iuf":
@@ -45,7 +47,7 @@ def as_ids(given: Any, what: str) -> Ids:
         return _from_numbers(ids.astype(np.float64), what)
     wanted = str if isinstance(ids[0], str) else Integral
     row = next((n for n, one in enumerate(ids) if not isinstance(one, wanted)), 0)
-    if ids[row] is None or ids[row] != ids[row]:
+    if str(ids[row]) in ("None", "nan", "<NA>", "NaT"):
         raise RowError(row, f"the {what} id is missing")
     raise RowError(row, f"{what} ids must be all integers or all strings, found {ids[row]!r}")
 
@@ -229,7 +231,7 @@ class Vocabulary:
             ids = np.asarray(ids, dtype=object)
             places = np.array([bisect_left(known_ids, one, hi=len(self) - 1) for one in ids])
         else:
-            places = known_ids[:-1].searchsorted(ids)
+            places = np.asarray(known_ids[:-1].searchsorted(ids))
         return np.where(self.at(places) == ids, places, -1).astype(np.int32)
 
     def find_all(self, given: Any) -> np.ndarray:
@@ -262,6 +264,8 @@ class Vocabulary:
         if self.is_text:
             return self.find(to_arrow(other.bulk, text=True))
         numbers, exact = parse_integers(other.bulk)
+        if not exact.any():
+            self.find(other.bulk)  # no id could match, so this names the mismatch
         return np.where(exact, self.find(numbers), np.int32(-1))
 
     def subset(self, keep: np.ndarray) -> "Vocabulary":
@@ -277,7 +281,7 @@ class Vocabulary:
         if new.is_text and not self.is_text:
             added, exact = parse_integers(added)
             if not exact.all():
-                odd = new.sorted_ids[exact.argmin()]
+                odd = new.sorted_ids[int(exact.argmin())]
                 raise TypeError(f"the known {self.what} ids are integers, and {odd!r} is not one")
         return self.encode(join_ids([self.bulk, added]), self.what, self.from_file)[0]
 

@@ -28,7 +28,7 @@ class Regression:
     """For row r with targets t on the columns j, the x that solves A x = b, where
 
     A = precision + row_scales[r] * scaled_precision + sum of w f f'
-    b = row_scales[r] * pull + sum of w f (t - column_offsets[j])
+    b = row_pulls[r] + row_scales[r] * pull + sum of w f (t - column_offsets[j])
     f = features[j], and w = row_weights[r] * column_weights[j].
     """
 
@@ -57,9 +57,11 @@ class Regression:
         row_scales: np.ndarray,
         floors: np.ndarray | None,
         threads: int | None,
+        row_pulls: np.ndarray | float = 0,
     ) -> np.ndarray:
         """Each row's solution at a weight of 1; with floors, the best not below them."""
         solutions = aligned_zeros(rows.height, self.features.shape[1])
+        solutions[:, : self._size] = row_pulls
         lowest = None if floors is None else padded(floors)
         self._run(rows, 1, row_scales, solutions, threads, floors=lowest)
         return solutions[:, : self._size]
@@ -92,7 +94,8 @@ class Regression:
                 *(rows.offsets[at.start : at.stop + 1], rows.columns, rows.values),
                 *(self.features, self._columns, self._square, self._pull, self._size),
                 *(weights[at], scales[at], solutions[at], losses[at]),
-                *(None if floors is None else floors[at], key),
+                floors=None if floors is None else floors[at],
+                key=key,
             )
 
         parallel_map(run, rows.row_spans(ENTRIES_PER_TASK, ENTRIES_PER_ROW), threads)

@@ -122,7 +122,10 @@ def similarity(x: Any, y: Any, measure: str = "pearson") -> float:
         x, y = x - x[0], y - y[0]
     # The matrix has y as row 0 and x as row 1.
     by_column = SparseRows(
-        2 * np.arange(size + 1), np.tile(np.int32([0, 1]), size), np.column_stack([y, x]).ravel(), 2
+        2 * np.arange(size + 1),
+        np.tile(np.arange(2, dtype=np.int32), size),
+        np.column_stack([y, x]).ravel(),
+        2,
     )
     rows = Similarities(by_column, measure)
     _, *query = rows.queries(

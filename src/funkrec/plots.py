@@ -44,7 +44,8 @@ def _line(panel: Any, values: Any, colour: str = BLUE, **style: Any) -> None:
 def _label_points(panel: Any, points: Any, names: Any, *, must: bool) -> None:
     """Put each name beside its point where it covers no other. Unless it must, leave it out."""
     panel.figure.draw_without_rendering()
-    frame, taken = panel.get_window_extent(), []
+    frame = panel.get_window_extent()
+    taken: list[Any] = []
     places = [(6, 3, "left"), (-6, 3, "right"), (6, -10, "left"), (-6, -10, "right")]
     places += [(0, rise, "center") for rise in (14, -20, 26, -32)] * must
     for point, name in zip(points, names, strict=True):

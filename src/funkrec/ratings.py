@@ -1,6 +1,5 @@
 """`Ratings`: who rated what, checked and in one canonical order."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from funkrec.arrays import Allocate, checksum, extremes, offsets_of, read_only
-from funkrec.checks import MAX_RATING, DataWarning, RowError, check_choice
+from funkrec.checks import MAX_RATING, RowError, check_choice, warn
 from funkrec.ids import Vocabulary, as_ids
 from funkrec.kernels import _totals
 from funkrec.parallel import CHUNK, parallel_map, spans
@@ -57,12 +56,11 @@ class Ratings:
         lengths = {name: len(column) for name, column in given.items() if column is not None}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length: {lengths}")
-        self._arrange(*encode_pairs(users, items), values, times, scale, repeats)
+        self._arrange(encode_pairs(users, items), values, times, scale, repeats)
 
     def _arrange(
         self,
-        users: tuple[Vocabulary, np.ndarray],
-        items: tuple[Vocabulary, np.ndarray],
+        sides: list[tuple[Vocabulary, np.ndarray]],
         values: np.ndarray | None,
         times: np.ndarray | None,
         scale: Scale | None,
@@ -72,7 +70,7 @@ class Ratings:
     ) -> Self:
         """Fill in this object from checked columns whose ids are encoded."""
         check_choice("repeats", repeats, ["last", "sum"])
-        (self.user_vocabulary, rows), (self.item_vocabulary, columns) = users, items
+        (self.user_vocabulary, rows), (self.item_vocabulary, columns) = sides
         if not len(rows):
             raise ValueError("there are no ratings")
         self.has_values = values is not None
@@ -89,11 +87,7 @@ class Ratings:
         self.scale = checked_scale(scale, *extremes(self.values))
         self.merged_repeats = len(rows) - len(self)
         if self.merged_repeats and repeats == "last":
-            warnings.warn(
-                f"dropped {self.merged_repeats:,} earlier rating(s) of pairs rated more than once",
-                DataWarning,
-                stacklevel=3,
-            )
+            warn(f"dropped {self.merged_repeats:,} earlier rating(s) of pairs rated more than once")
         return self
 
     @staticmethod
@@ -123,6 +117,7 @@ class Ratings:
             if hasattr(matrix, "index") and hasattr(matrix, "columns"):
                 users = matrix.index if users is None else users
                 items = matrix.columns if items is None else items
+                matrix = matrix.to_numpy(np.float64, na_value=np.nan)
             matrix = np.ma.filled(np.ma.asarray(matrix, dtype=np.float64), np.nan)
             if matrix.ndim != 2:
                 raise ValueError(f"a matrix has two dimensions, not the shape {matrix.shape}")
@@ -307,7 +302,9 @@ class Summary:
         )
 
 
-def encode_pairs(users: Any, items: Any, from_file: tuple[bool, bool] = (False, False)) -> Any:
+def encode_pairs(
+    users: Any, items: Any, from_file: tuple[bool, bool] = (False, False)
+) -> list[tuple[Vocabulary, np.ndarray]]:
     """The vocabulary and the indices of the users, and those of the items."""
     sides = zip((users, items), ("user", "item"), from_file, strict=True)
     return parallel_map(lambda side: Vocabulary.encode(*side), sides)
@@ -340,6 +337,8 @@ def as_times(given: Any) -> np.ndarray:
 
 def _as_numbers(given: Any, what: str) -> np.ndarray:
     numbers = np.atleast_1d(given)
+    if np.ma.is_masked(numbers):
+        raise RowError(np.ma.getmaskarray(numbers).argmax(), f"the {what} is masked")
     if numbers.ndim != 1:
         raise ValueError(f"{what}s must be a flat sequence, not an array of shape {numbers.shape}")
     if numbers.dtype.kind in "biuf":

@@ -151,7 +151,8 @@ def sort_triplets(
         at = parts[part]
         _arrange.distribute(
             *(rows[at], columns[at], values[at], _span(times, at)),
-            *(shift, bucket_of, cursors[part], triplets, moved_times),
+            *(shift, bucket_of, cursors[part], triplets),
+            moved_times,
         )
 
     parallel_map(distribute, range(len(parts)), threads)

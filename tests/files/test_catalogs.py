@@ -18,8 +18,10 @@ FLAGS = "|0|0|0|0|0|{}|0|0|{}" + "|0" * 10
     [
         'movieId,title,genres\n2,"Amélie, Le (2001)",Comedy|Drama\n1,Up: 2 (2009),Drama\n',
         "2::Amélie, Le (2001)::Comedy|Drama\n1::Up: 2 (2009)::Drama\n".encode("cp1252"),
-        "Films;;\n;;\nGENRE;Title;ID\nComedy, Drama;Amélie, Le (2001);2\nDrama;Up: 2 (2009);1\n;;\n",
-        f"2|Amélie, Le (2001)|01-Jan-2001||url{FLAGS.format(1, 1)}\n1|Up: 2 (2009)|||url{FLAGS.format(0, 1)}\n",
+        "Films;;\n;;\nGENRE;Title;ID\nComedy, Drama;Amélie, Le (2001);2\n"
+        "['Drama'];Up: 2 (2009);1\n;;\n",
+        f"2|Amélie, Le (2001)|01-Jan-2001||url{FLAGS.format(1, 1)}\n"
+        f"1|Up: 2 (2009)|||url{FLAGS.format(0, 1)}\n",
     ],
 )
 def test_layouts(write, content):

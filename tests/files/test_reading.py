@@ -42,9 +42,10 @@ def test_samples(path):
         "Ratings 2026,,\n" + TEXT.partition("\n")[2],
         TEXT.replace("item", "beer"),
         FRAME.to_csv(),
+        FRAME.set_axis(range(3), axis=1).to_csv(index=False),
         FRAME.to_json(orient="records", lines=True),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_files_as_people_save_them(write, content):
     assert rows(fr.read_ratings(write(content))) == CLEAN
@@ -64,7 +65,7 @@ def test_packed_and_binary_formats(write, tmp_path, monkeypatch):
 
 
 def test_matrix_market(write):
-    path = write("%%MatrixMarket matrix coordinate real general\n2 3 2\n1 3 0\n2 1 4.5\n", "a.mtx")
+    path = write("%%MatrixMarket matrix coordinate real general\n2 3 2\n1 3 0\n2 1 4.5 ", "a.mtx")
     assert rows(fr.read_ratings(path)) == [(1, 3, 0), (2, 1, 4.5)]
 
 
@@ -78,6 +79,7 @@ def test_matrix_market(write):
         "04.04.2013",
         "4/4/2013 0:00",
         "4 Apr 2013",
+        "20130404",
     ],
 )
 def test_times(write, spelling):
@@ -113,6 +115,12 @@ def test_day_and_month_are_never_guessed(write):
         ("a,b,c\n1,1,5\n", "no user column"),
         ("user,item,rating\n", "no rows"),
         ("\n", "empty"),
+        ('user,item\n1,"a\n2,b\n3,c\n', "line 2.*quote left open"),
+        ("user,item\n1,10\nuser,item\n2,11\n", "line 3: the header appears again"),
+        ("user,item,Bewertung,weight\n1,1,5,2\n", "'weight' may not be the rating"),
+        ("0,1,10,4.5\n1,1,20,3\n2,2,10,5\n", "row number"),
+        ("1,1,20240325\n1,2,20240326\n", "holds times"),
+        ("%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 4,5", "line 3"),
         (b"PK\x03\x04\x00\x00\x08\x00", "not"),
     ],
 )
@@ -158,14 +166,24 @@ def test_the_netflix_layout_across_pieces(write, monkeypatch):
         fr.read_ratings(write(text + "9,x,2005-09-06\n"))
 
 
+def test_the_first_piece_settles_how_dates_are_written(write, monkeypatch):
+    monkeypatch.setattr(source, "PIECE_BYTES", 64)
+    text = "user,item,rating,rated_on\n0,0,1,13/01/1970\n"
+    text += "".join(f"1,{item},1,02/01/1970\n" for item in range(20))
+    assert fr.read_ratings(write(text)).times[-1] == 86400
+
+
+def test_data_that_looks_like_a_header_stays_data(write):
+    assert len(fr.read_ratings(write("user:1,item:1\nuser:2,item:2\n"))) == 2
+    assert len(fr.read_items(write("1,Heat,Action\n2,Movie,Genre\n3,Bebop,Anime\n"))) == 3
+
+
 def test_an_endless_line_is_refused(write):
     with pytest.raises(ValueError, match="longer than the limit"):
         fr.read_ratings(write(b"x" * (20 << 20)))
 
 
-ID_TEXT = st.text('0123-ab é,;"\n', min_size=1, max_size=5).filter(
-    lambda text: text == text.strip()
-)
+ID_TEXT = st.text('0123-ab é,;"', min_size=1, max_size=5).filter(lambda text: text == text.strip())
 
 
 @given(

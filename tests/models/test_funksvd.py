@@ -41,6 +41,7 @@ def test_ranking_learns_from_interactions(movielens):
     model = fr.Hybrid().fit(train)
     assert ndcg(model, test) > 1.5 * ndcg(fr.Popular().fit(train), test)
     assert model.recommend(1).ratings is None
+    assert bits(fr.FunkSVD().fit(train)) == bits(model.ranking_model)
 
 
 @pytest.mark.parametrize("factor", [20, 200_000, 1e-4])
@@ -164,6 +165,13 @@ def test_users_added_by_update_do_nearly_as_well_as_retrained(movielens, model, 
     retrained = measure(model.fit(train), test)
     updated = measure(model.fit(train.subset(~is_late)).update(train.subset(is_late)), test)
     assert (updated / retrained - 1) * (1 if measure is rmse else -1) < loss
+
+
+def test_sending_known_ratings_again_does_not_count_them_twice(movielens):
+    train, test = movielens.split()
+    model = fr.FunkSVD().fit(train)
+    before = rmse(model, test)
+    assert rmse(model.update(train).update(train).update(train), test) < 1.005 * before
 
 
 @pytest.mark.parametrize("kind", [fr.FunkSVD, fr.Hybrid, fr.BayesianMF, fr.TruncatedSVD])

@@ -7,6 +7,7 @@ import numpy as np
 from typer import Argument, Option
 
 import funkrec as fr
+from funkrec.checks import check_choice
 from funkrec.cli.options import (
     Choice,
     Files,
@@ -51,8 +52,8 @@ def evaluate(
     check_outputs([output], [*files, choice.items, choice.tags])
     options: dict[str, Any] = {"metrics": listed(metrics) or None, "relevant": relevant}
     if is_archive(files[0]):
-        if len(files) < 2:
-            raise ValueError("give the test ratings after the model")
+        if len(files) < 2 or choice != Choice(threads=choice.threads):
+            raise ValueError("after a saved model, give the test ratings and no model options")
         model, test = fr.load(files[0]), reading.read(files[1:])
         if isinstance(test, fr.Store) and test.test is not None:
             test = test.test
@@ -163,6 +164,8 @@ def svd(
 
     check_outputs([output, plot], [file])
     plots = plot and checked_plots(plot)
+    if output:
+        check_choice("the ending of --output", output.suffix.lower(), [".csv", ".txt", ".npy"])
     matrix = read_matrix(file, **reading.keywords())
     is_dense = isinstance(matrix, np.ndarray)
     found = fr.svd(matrix, None if is_dense else rank or min(DEFAULT_SPARSE_RANK, *matrix.shape))

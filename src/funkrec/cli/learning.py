@@ -79,6 +79,10 @@ def train(
         raise ValueError("--init, --checkpoint, --workers and --scheduler need hybrid or funksvd")
     if plot and not (learns_in_epochs or isinstance(model, fr.BayesianMF)):
         raise ValueError(f"{name} has no learning curve to plot")
+    if not seen and "ratings" in model.all_learnt():
+        raise ValueError(f"{name} works from who rated what, so --no-seen cannot apply")
+    if choice.items and not hasattr(model, "catalog"):
+        note(f"warning: {name} uses no catalogue; give --items to recommend to see titles")
     inputs = {"init": init and fr.load(init), "checkpoint": checkpoint} if learns_in_epochs else {}
     plots = plot and checked_plots(plot)
     ratings = reading.read(files)
@@ -186,7 +190,7 @@ def prepare(
     Example:
       funkrec prepare part-*.csv -o ratings.store --test-size 0.01
     """
-    options = {"seed": seed, "memory_limit": memory_limit, "overwrite": overwrite}
+    options: dict[str, Any] = {"seed": seed, "memory_limit": memory_limit, "overwrite": overwrite}
     store = fr.prepare(files, output, test_size=test_size or None, **options, **reading.keywords())
     held_out = "" if store.test is None else f", and {len(store.test):,} held out"
     note(f"Wrote {output}: {_described(store)}{held_out}")

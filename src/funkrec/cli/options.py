@@ -58,6 +58,8 @@ class Reading:
 
     def read(self, paths: list[Path]) -> "fr.Ratings":
         if len(paths) == 1 and paths[0].is_dir():
+            if self != Reading():
+                raise ValueError("options for reading files do not apply to a store")
             return fr.open_store(paths[0])
         return fr.read_ratings(paths, **self.keywords())
 

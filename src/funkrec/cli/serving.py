@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import funkrec as fr
 from funkrec.cli.options import (
+    Column,
     Count,
     Form,
     Items,
@@ -36,7 +37,16 @@ def _load(path: Path, threads: int | None = None) -> Any:
 
 def _typed(texts: Iterable[str], known: Vocabulary, *, warn: bool = True) -> np.ndarray:
     """Ids from the command line, in the model's type."""
-    texts = list(texts)
+    # Commas part several ids, except in an id that the model knows.
+    texts = [
+        part
+        for text in texts
+        for part in (
+            [text]
+            if known.is_text and known.find(np.array([text], object)) >= 0
+            else text.split(",")
+        )
+    ]
     if known.is_text:
         ids = np.array(texts, dtype=object)
     else:
@@ -69,6 +79,8 @@ def predict(
     pairs: Annotated[Path | None, Argument(help="A file with a user and an item per row.")] = None,
     users: Users = None,
     item_ids: ItemIds = None,
+    user_column: Column = None,
+    item_column: Column = None,
     interval: Annotated[
         float | None, Option(help="For bayesian: the share to hold, as 0.9.")
     ] = None,
@@ -92,9 +104,16 @@ def predict(
         from funkrec.files.reading import Reader
 
         types = [
-            str if side.is_text else None for side in (model.user_vocabulary, model.item_vocabulary)
+            str if side.is_text else int for side in (model.user_vocabulary, model.item_vocabulary)
         ]
-        reader = Reader(rating=False, time=False, user_type=types[0], item_type=types[1])
+        reader = Reader(
+            user=user_column,
+            item=item_column,
+            rating=False,
+            time=False,
+            user_type=types[0],
+            item_type=types[1],
+        )
         batches = (batch[:2] for batch in reader.batches_of_files(pairs))
     elif users and item_ids and not pairs:
         batches = [(_typed(users, model.user_vocabulary), _typed(item_ids, model.item_vocabulary))]
@@ -157,9 +176,9 @@ def recommend(
         ids = _typed(users, model.user_vocabulary) if users else None
         lists = model.recommend_in_batches(ids, n, **options)
     elif genres or ranges or (hasattr(model, "top") and not (rated or only or exclude)):
-        if not hasattr(model, "top") or only or exclude:
+        if not hasattr(model, "top") or only or exclude or rank_by != "relevance":
             raise ValueError(
-                "--genre and --range need --model knowledge, and no --only or --exclude"
+                "--genre and --range need --model knowledge, and no --only, --exclude or --rank-by"
             )
         ends = {name: _range(text) for name, text in pairs_in(ranges, "--range NAME=LOW:HIGH")}
         lists = [model.top(listed(genres), n, match=match, **ends)]

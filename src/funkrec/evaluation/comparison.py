@@ -77,8 +77,12 @@ def compare(
     )
     if not named:
         raise ValueError("there are no models to compare")
+    if not all(isinstance(model, Model) for model in named.values()):
+        raise TypeError("compare takes models, such as Popular(), and not their classes")
     parsed = parse_metrics(metrics or ["rmse"] * ratings.has_values + ["ndcg@10"])
     lists = [name for name, (_, k) in parsed.items() if k]
+    if not lists and not ratings.has_values:
+        raise ValueError("interactions have no ratings to predict: use a metric such as ndcg@10")
     own_metrics = {
         name: list(parsed) if model.predicts_ratings and ratings.has_values else lists
         for name, model in named.items()

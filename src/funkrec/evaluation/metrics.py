@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from funkrec.checks import warn
 from funkrec.models.base import Model, check_ratings
 from funkrec.parallel import spans
 from funkrec.ratings import Ratings
@@ -27,7 +29,7 @@ def _average_precision(hits: np.ndarray, relevant: np.ndarray, k: int) -> np.nda
 
 
 # Each user's value, from which of their first k places hit and how many items are relevant.
-LIST_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
+LIST_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, int], Any]] = {
     "precision": lambda hits, relevant, k: hits.sum(axis=1) / k,
     "recall": lambda hits, relevant, k: hits.sum(axis=1) / relevant,
     "ndcg": _ndcg,
@@ -82,6 +84,10 @@ def evaluate(
     lists = {name: metric for name, metric in parsed.items() if name not in errors}
     if errors and not model.predicts_ratings:
         raise ValueError(f"{model!r} does not predict ratings: use a list metric such as ndcg@10")
+    if errors and model.has_values != test.has_values:
+        raise ValueError("an error needs ratings in both the training and the test data")
+    if test.has_values:
+        model._check_on_scale(*test.summary.extremes)
     scores = _measure_errors(model, test, errors)
     if lists:
         scores |= _measure_lists(model, test, lists, relevant)
@@ -100,6 +106,15 @@ def _measure_errors(model: Model, test: Ratings, metrics: dict[str, str]) -> dic
     return means | {name: ERROR_METRICS[kind][1](means[name]) for name, kind in metrics.items()}
 
 
+def _warn_if_trained_on(model: Model, test: Ratings) -> None:
+    users, items, _ = next(test.indexed_by(model.user_vocabulary, model.item_vocabulary, 20))
+    if model.seen is not None and min(users.min(), items.min()) >= 0:
+        ends = model.seen.offsets
+        pairs = zip(users, items, strict=True)
+        if all(item in model.seen.columns[ends[user] : ends[user + 1]] for user, item in pairs):
+            warn("the model was trained on these test ratings, and its lists leave seen items out")
+
+
 def _measure_lists(
     model: Model, test: Ratings, metrics: dict[str, tuple[str, int]], relevant: float | None
 ) -> dict[str, float]:
@@ -112,6 +127,7 @@ def _measure_lists(
     sums: dict[str, float] = defaultdict(float)
     first_place = np.full(width + 1, np.inf)  # the best place each item ever reached
     judged = 0
+    _warn_if_trained_on(model, test)
 
     for at in spans(test.matrix.height, max(PLACES_AT_ONCE // max(longest, 16), 1)):
         rows = test.matrix.take(np.arange(at.start, at.stop))

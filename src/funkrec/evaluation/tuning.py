@@ -62,7 +62,8 @@ def tune(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     optuna.logging.set_verbosity(verbosity)
-    best_loss, best = loss({}), {}
+    best: dict[str, Any] = {}
+    best_loss = loss(best)
     with Progress("Tuning", trials) as progress:
         for done in range(1, trials):
             progress.show(done, f"{metric} {sign * best_loss:.4f}")

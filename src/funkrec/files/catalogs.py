@@ -73,6 +73,9 @@ def read_items(
 
     for role in {"genres", "tags"} & set(texts):
         labels = pc.replace_substring_regex(texts[role], NO_LABEL, "")
+        # A list as Python prints it: ['Comedy', 'Drama'].
+        labels = pc.replace_substring_regex(labels, r"""^\[['"]?|['"]?\]$""", "")
+        labels = pc.replace_substring_regex(labels, r"""['"], ['"]""", LIST_MARK)
         if not pc.any(pc.match_substring(labels, LIST_MARK)).as_py():
             labels = pc.replace_substring_regex(labels, "[,;]", LIST_MARK)
         texts[role] = labels
@@ -96,7 +99,11 @@ def _opened(source: Any, given: dict[str, Column], *dialect: str | None) -> Any:
     def is_header(row: list[str]) -> bool:
         named = {str(column).casefold() for column in given.values() if isinstance(column, str)}
         roles = {_role_of(cell) for cell in row} - {None}
-        return len(roles) >= 2 or "item" in roles or any(cell.casefold() in named for cell in row)
+        return (
+            len(roles) >= 2
+            or (_role_of(row[0]) == "item" and any(row[1:]))
+            or any(cell.casefold() in named for cell in row)
+        )
 
     if isinstance(source, str | os.PathLike):
         return open_table(source, ZIP_MEMBERS, is_header, *dialect)
@@ -119,7 +126,8 @@ def _find_columns(table: Source, given: dict[str, Column]) -> dict[str, int]:
         words = [
             place
             for place in range(1, table.width)
-            if not all(NUMBER.fullmatch(row[place] or "0") for row in table.first_rows[:20])
+            if np.mean([bool(NUMBER.fullmatch(row[place] or "0")) for row in table.first_rows])
+            < 0.5
         ]
         candidates = [("item", 0), *zip(("title", "genres"), words, strict=False)]
     else:
@@ -187,7 +195,7 @@ def _further_columns(
             *found.values(),
             *chosen.get("text", []),
         ]
-        is_free &= not name.lower().endswith(("_id", "url", "link")) and not name.endswith(
+        is_free &= not name.lower().endswith(("_id", "url", "link", "isbn")) and not name.endswith(
             ("Id", "ID")
         )
         if is_free or place in chosen.get("numbers", []):
@@ -205,7 +213,7 @@ def _numbers_in(column: pa.Array, name: str, rows: Rows, must: bool) -> pa.Array
     if is_arrow_text(column.type):
         is_gap = pc.match_substring_regex(column, r"(?i)^(n/?a|nan|null|none|\\N|-|\?)$")
         column = pc.if_else(is_gap, None, column)
-        numeric_share = pc.mean(pc.match_substring_regex(column, f"^{NUMBER.pattern}$")).as_py()
+        numeric_share = pc.mean(pc.match_substring_regex(column, f"(?i)^{NUMBER.pattern}$")).as_py()
         must = must or (numeric_share or 0) > 0.5
     elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         must = True
@@ -213,7 +221,7 @@ def _numbers_in(column: pa.Array, name: str, rows: Rows, must: bool) -> pa.Array
         return cells.numbers_from(column, name) if must else None
     except RowError as error:
         raise ValueError(
-            f"{rows.place(error.row)}: {error.problem}; text= takes it as text"
+            f"{rows.place(error.row)}: {error.problem}; read_items(text=...) takes it as text"
         ) from None
 
 

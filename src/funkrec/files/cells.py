@@ -21,7 +21,7 @@ DATE_FORMATS = [
         for mark in "/-"
         for a, b in (("%d", "%m"), ("%m", "%d"))
     ),
-    *("%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%B %d, %Y", "%b %d, %Y", "%B %d %Y", "%b %d %Y"),
 ]
 CLOCK_FORMATS = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ", %H:%M:%S"]
@@ -44,6 +44,8 @@ def ids_from_text(column: pa.Array, what: str) -> Ids:
     column = trimmed(column)
     if column.null_count:
         raise RowError(_first_null(column), f"the {what} id is missing")
+    if (row := pc.index(pc.match_substring(column, "\n"), True).as_py()) >= 0:
+        raise RowError(row, f"the {what} id runs over several lines; is a quote left open?")
     numbers, exact = parse_integers(column)
     return numbers if exact.all() else column
 
@@ -96,14 +98,18 @@ def _first_null(column: pa.Array) -> int:
     return pc.index(column.is_null(), True).as_py()
 
 
-def times_from(column: pa.Array, time_format: str | None) -> np.ndarray:
-    """Seconds since 1970, from dates or from epoch seconds, milliseconds or smaller units."""
+def times_from(column: pa.Array, formats: list[str]) -> np.ndarray:
+    """Seconds since 1970, from dates or from epoch seconds, milliseconds or smaller units.
+
+    An empty list of formats is filled with those that fit these dates, for the next piece.
+    """
     if is_arrow_text(column.type) and len(column):
         first = (column[0].as_py() or "").strip()
-        if time_format is None and re.fullmatch(r"[-+]?\d*[.,]?\d*([eE][-+]?\d+)?", first):
+        is_number = re.fullmatch(r"[-+]?\d*[.,]?\d*([eE][-+]?\d+)?", first)
+        if is_number and not formats and not _formats_of(first):
             column = numbers_from(column, "time")
         else:
-            column = _dates_from(trimmed(column), first, time_format)
+            column = _dates_from(trimmed(column), first, formats)
     if column.null_count:
         raise RowError(_first_null(column), "the time is missing; time=False ignores all times")
     times = as_times(column.to_numpy(zero_copy_only=False))
@@ -113,27 +119,33 @@ def times_from(column: pa.Array, time_format: str | None) -> np.ndarray:
     return times
 
 
-def _dates_from(column: pa.Array, first: str, time_format: str | None) -> pa.Array:
-    if time_format is None:
+def _dates_from(column: pa.Array, first: str, formats: list[str]) -> pa.Array:
+    if not formats:
         for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
             with suppress(pa.ArrowInvalid):
                 return column.cast(kind)
-    formats = [time_format] if time_format else _formats_of(first)
-    readings = [pc.strptime(column, form, "s", error_is_null=True) for form in formats]
-    whole = [reading for reading in readings if reading.null_count == column.null_count]
-    if not whole:
-        row = max(map(_first_null, readings), default=0)
+    tried = formats or _formats_of(first)
+    readings = {form: pc.strptime(column, form, "s", error_is_null=True) for form in tried}
+    fitting = [form for form in tried if readings[form].null_count == column.null_count]
+    if not fitting:
+        row = max(map(_first_null, readings.values()), default=0)
         problem = "cannot be read: give a time_format such as '%d/%m/%Y', or time=False"
         raise RowError(row, f"the time {column[row].as_py()!r} {problem}")
-    for other in whole[1:]:
-        if not other.equals(whole[0]):
-            row = pc.index(pc.equal(other, whole[0]), False).as_py()
-            problem = f"may have the day or the month first: give a time_format, as {formats[0]!r}"
+    dates = readings[fitting[0]]
+    for other in fitting[1:]:
+        if not readings[other].equals(dates):
+            row = pc.index(pc.equal(readings[other], dates), False).as_py()
+            problem = f"could be {fitting[0]} or {other}: give the time_format"
             raise RowError(row, f"the time {column[row].as_py()!r} {problem}")
-    return whole[0]
+    if not formats:
+        formats += fitting
+    return dates
 
 
 def _formats_of(text: str) -> list[str]:
+    if text.isdecimal():
+        is_date = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?", text)
+        return ["%Y%m%d" + "%H%M%S" * (len(text) > 8)] if is_date else []
     formats = []
     for date, clock in product(DATE_FORMATS, CLOCK_FORMATS):
         with suppress(ValueError):

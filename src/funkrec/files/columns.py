@@ -8,19 +8,23 @@ from funkrec.files.delimited import Source
 # A column's name or its position from 0; None to find it, False to do without.
 Column = str | int | None
 
+# These stand for the rating only where no other column could.
+WEAK_RATING_NAMES = "r value vote count play playcount weight"
 NAMES = {
     "user": "user u uid customer cust reviewer member visitor reader profile account person client",
     "item": "item i iid movie film product book isbn asin parentasin song track artist anime game "
     "business article recipe joke sku",
-    "rating": "rating r score stars star value overall rate bookrating grade vote count plays "
-    "playcount weight",
+    "rating": "rating score star overall rate grade " + WEAK_RATING_NAMES,
     "time": "time timestamp ts t date datetime ratedat createdat unixreviewtime ratingtimestamp",
 }
 
 
+TIME_HINT = r"(?i)time|date|when|[_ ](at|on)$"
+
+
 def simplified(name: str) -> str:
     """A column's name without case, punctuation, a type after a colon, or a closing "id"."""
-    name = re.sub(r"[\W_]", "", name.partition(":")[0].casefold())
+    name = re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", name).casefold())
     return name if name in ("id", "uid", "iid") else name.removesuffix("id").removesuffix("idx")
 
 
@@ -31,7 +35,7 @@ def role_of(name: str) -> str | None:
         for role, names in NAMES.items()
         if {simple, simple[:-1] * simple.endswith("s")} & set(names.split())
     )
-    return next(roles, None)
+    return next(roles, "rating" if simple.endswith("rating") else None)
 
 
 def is_ratings_header(row: list[str], given: dict[str, Column]) -> bool:
@@ -69,11 +73,12 @@ def find_columns(source: Source, given: dict[str, Column]) -> dict[str, int]:
     return _by_name(source, source.header, found, wanted)
 
 
-def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> dict[str, int]:
-    def holds_times(place: int) -> bool:
-        cells = [row[place] for row in source.first_rows[:20] if row[place]]
-        return bool(cells) and all(map(is_time, cells))
+def _holds_times(source: Source, place: int) -> bool:
+    cells = [row[place] for row in source.first_rows[:20] if row[place]]
+    return bool(cells) and all(map(is_time, cells))
 
+
+def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> dict[str, int]:
     free = [place for place in range(source.width) if place not in found.values()]
     if source.under_item_headings and "item" in wanted:
         found["item"] = 0
@@ -84,13 +89,18 @@ def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> di
         raise ValueError(
             "a user and an item column are needed; if they are there, give the separator"
         )
-    if "rating" in wanted and "rating" in found and holds_times(found["rating"]):
+    if "rating" in wanted and "rating" in found and _holds_times(source, found["rating"]):
         raise ValueError(
             f"column {found['rating']} (from 0) holds times, not ratings. Name the columns "
             "by position, as in rating=3, time=2 (--rating-column 3 --time-column 2), "
             "or give rating=False (--no-ratings)"
         )
-    if "time" in wanted and (timed := list(filter(holds_times, free))):
+    timed = [place for place in free if _holds_times(source, place)]
+    firsts = [row[0] for row in source.first_rows]
+    is_counted = len(firsts) > 2 and firsts == list(map(str, range(len(firsts))))
+    if "user" in wanted and is_counted and len(free) > len(timed):
+        raise ValueError(f"column 0 may be a row number and not the user: {_how_to_name('user')}")
+    if "time" in wanted and timed:
         found["time"] = timed[0]
     return found
 
@@ -117,6 +127,16 @@ def _by_name(
         for place, name in enumerate(header)
         if place not in found.values() and name and not name.startswith("Unnamed:")
     ]
+    if "time" in wanted and "time" not in found:
+        timed = [p for p in free if re.search(TIME_HINT, header[p]) and _holds_times(source, p)]
+        if timed:
+            found["time"] = free.pop(free.index(timed[0]))
+    if "rating" in wanted and "rating" in found and free and {"user", "item"} <= set(found):
+        name = simplified(header[found["rating"]])
+        if name.removesuffix("s") in WEAK_RATING_NAMES.split():
+            raise ValueError(
+                f"{header[found['rating']]!r} may not be the rating: {_how_to_name('rating')}"
+            )
     for role, other in [("user", "item"), ("item", "user")]:
         if role not in found and len(free) == 1 and {other, "rating"} <= set(found):
             found[role] = free.pop()

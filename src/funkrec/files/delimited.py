@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from funkrec.checks import MAX_LINE_BYTES
+from funkrec.files.source import NOT_TEXT
 
 SEPARATORS = ["::", "\t", ";", ",", "|"]  # on a tie, the earlier one wins
 SPACES = " "
@@ -36,13 +37,10 @@ class Piece:
 class Source:
     header: list[str] | None
     width: int
-    first_rows: list[list[str]]  # empty where the file declares its types
+    first_rows: list[list[str]]
     pieces: Iterator[Piece]
+    is_text: bool = False  # else the columns come with their types
     under_item_headings: bool = False  # the Netflix Prize layout
-
-    @property
-    def is_text(self) -> bool:
-        return bool(self.first_rows)
 
 
 @dataclass(frozen=True)
@@ -86,13 +84,13 @@ def read_delimited(
     if not first.strip():
         raise ValueError("the file is empty")
     if b"\0" in first[:4096]:
-        raise ValueError("it is not a text table; other formats are known by their file ending")
+        raise ValueError(NOT_TEXT)
     texts = chain([first], texts)
     if under_headings := bool(ITEM_HEADING.match(first.lstrip())):
         texts = _headings_as_rows(texts)
     first = next(texts)
     head = b"\n".join(first.split(b"\n", HEAD_LINES)[:HEAD_LINES])
-    dialect = _choose_dialect(head, separator)
+    dialect = _choose_dialect(head, "," if under_headings else separator)
     rows = [(line, row) for line, row in dialect.rows(dialect.tidy(head)) if any(row)]
     if not rows:
         raise ValueError("the file is empty")
@@ -110,7 +108,7 @@ def read_delimited(
     body = chain([first.split(b"\n", skipped)[-1]], texts)
     pieces = _pieces(body, dialect, width, skipped + 1, under_headings)
     first_rows = [row for row in first_rows if len(row) == width] or [[""] * width]
-    return Source(header, width, first_rows, pieces, under_headings)
+    return Source(header, width, first_rows, pieces, True, under_headings)
 
 
 def _choose_dialect(head: bytes, separator: str | None) -> Dialect:
@@ -140,7 +138,13 @@ def _find_start(
         return any(NUMBER.fullmatch(cell) for cell in row)
 
     width = Counter(map(len, rows)).most_common(1)[0][0]
+    # What pandas writes above unnamed columns. Decimals below it show that it is not data.
+    is_numbering = rows[0] == list(map(str, range(width))) and min(width, len(rows)) > 2
+    if is_numbering and all("." in "".join(row[2:3]) for row in rows[1:]):
+        return rows[0], 1
     for number, row in enumerate(rows[:20]):
+        if NUMBER.fullmatch(row[0]) and any(row[1:]):
+            break  # data has begun
         if is_header(row) and len(row) >= min(width, 2):
             return row, number + 1
     for number, row in enumerate(rows):
@@ -161,6 +165,7 @@ def _headings_as_rows(texts: Iterator[bytes]) -> Iterator[bytes]:
     heading, padding = b"", b""
     for text in texts:
         padding = padding or b"," * max(line.count(b",") for line in text[:999].split(b"\n"))
+        text = re.sub(rb": +\n", b":\n", text)
         text = heading + (text + b"\n" * (not text.endswith(b"\n")))
         end = text.rfind(b":\n")
         heading = text[text.rfind(b"\n", 0, end) + 1 : end + 2]
@@ -172,7 +177,7 @@ def _pieces(
 ) -> Iterator[Piece]:
     for text in texts:
         yield _piece(text, dialect, width, line)
-        line += np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")) - repeats_a_line
+        line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))) - repeats_a_line
 
 
 def _piece(raw: bytes, dialect: Dialect, width: int, first_line: int) -> Piece:

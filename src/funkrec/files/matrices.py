@@ -10,17 +10,18 @@ from funkrec.files import cells
 from funkrec.files.columns import is_ratings_header, role_of
 from funkrec.files.delimited import NUMBER, Source
 from funkrec.files.reading import ZIP_MEMBERS, Reader
-from funkrec.files.tables import open_table
+from funkrec.files.source import opened
+from funkrec.files.tables import open_table, parse_matrix_market
 
 
 def read_matrix(path: Path, **options: Any) -> Any:
     """A dense array, or a sparse one from ratings or a Matrix Market file."""
     if path.suffix.lower() == ".npy":
-        return np.load(path, allow_pickle=False)
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
     if ".mtx" in path.suffixes:
-        from scipy.io import mmread
-
-        return mmread(path)
+        with opened(path, ()) as (stream, _):
+            return parse_matrix_market(stream.read())
     reader = Reader(**options)
 
     def is_header(row: list[str]) -> bool:
@@ -29,7 +30,11 @@ def read_matrix(path: Path, **options: Any) -> Any:
 
     with open_table(path, ZIP_MEMBERS, is_header, reader.separator, reader.encoding) as source:
         is_named = any(column is not None for column in reader.columns.values())
-        if is_named or is_ratings_header(source.header or [], {}) or _has_times(source):
+        if (
+            is_named
+            or {"user", "item"} <= set(map(role_of, source.header or []))
+            or _has_times(source)
+        ):
             return reader.assemble(reader.batches(source), from_file=True).to_sparse()
         return _dense(source, has_labels=reader.layout == "wide")
 
@@ -44,7 +49,7 @@ def _has_times(source: Source) -> bool:
 
 def _dense(source: Source, has_labels: bool) -> np.ndarray:
     corner = source.header[0] if source.header else "0"
-    has_labels |= not corner or role_of(corner) is not None
+    has_labels |= not corner or (len(corner) > 1 and role_of(corner) == "user")
     has_labels |= source.is_text and not any(NUMBER.fullmatch(row[0]) for row in source.first_rows)
     parts = []
     for piece in source.pieces:

@@ -66,15 +66,15 @@ def prepare(
         sides = [IdSpool(scratch, what, limit) for what in ("user", "item")]
         values, times = _spool(reader.batches_of_files(paths, threads), sides, scratch, progress)
         progress.show(0, "sorting")
-        users, items = (
+        encoded = [
             side.encode(allocate, inferred)
             for side, inferred in zip(sides, reader.inferred_types, strict=True)
-        )
+        ]
         ratings = Ratings.__new__(Ratings)._arrange(
-            users, items, values, times, reader.scale, reader.repeats, allocate, threads
+            encoded, values, times, reader.scale, reader.repeats, allocate, threads
         )
         ratings.times = None
-        del users, items, values, times
+        del encoded, values, times
         for spent in scratch.glob("*.spool"):
             spent.unlink()
 

@@ -1,7 +1,6 @@
 """`read_ratings`: files and frames to `Ratings`."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funkrec.checks import DataWarning, RowError, check_choice
+from funkrec.checks import RowError, check_choice, warn
 from funkrec.files import cells
 from funkrec.files.atomic import PathLike
 from funkrec.files.columns import Column, find_columns, is_ratings_header
@@ -66,6 +65,8 @@ class Reader:
         return self.user_type is None, self.item_type is None
 
     def batches_of_files(self, paths: Any, threads: int | None = None) -> Iterator[Batch]:
+        if hasattr(paths, "columns") or hasattr(paths, "read"):
+            raise TypeError("ratings are read from paths; for a data frame, see Ratings.from_frame")
         paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
         if not paths:
             raise ValueError("no files were given")
@@ -84,12 +85,17 @@ class Reader:
 
     def batches(self, source: Source, threads: int | None = None) -> Iterator[Batch]:
         positions = {} if self.layout == "wide" else find_columns(source, self.columns)
+        formats = [self.time_format] if self.time_format else []
+        for piece in islice(source.pieces, 1):  # alone, since it settles how dates are written
+            yield self._batch(source, positions, formats, piece)
         while pieces := list(islice(source.pieces, 4 * thread_count(threads))):
             yield from parallel_map(
-                lambda piece: self._batch(source, piece, positions), pieces, threads
+                lambda piece: self._batch(source, positions, [*formats], piece), pieces, threads
             )
 
-    def _batch(self, source: Source, piece: Piece, positions: dict[str, int]) -> Batch:
+    def _batch(
+        self, source: Source, positions: dict[str, int], time_formats: list[str], piece: Piece
+    ) -> Batch:
         if self.layout == "wide":
             columns, rows = _unpivoted(source, piece)
         else:
@@ -101,8 +107,14 @@ class Reader:
             if source.under_item_headings:
                 columns = _with_items_from_headings(columns)
             if "rating" in columns:
-                columns["rating"] = self._ratings_from(columns["rating"])
-            keep, skipped = _rows_to_keep(columns)
+                columns["rating"], empty = self._ratings_from(columns["rating"]), columns["rating"]
+                keep, skipped = _rated_rows(columns, empty)
+            else:
+                keep, skipped = _filled(columns["user"]), 0
+                if not source.under_item_headings:
+                    keep |= _filled(columns["item"])
+                if source.is_text and source.header:
+                    _refuse_second_header(columns["user"], source.header[positions["user"]])
             if keep is not None:
                 rows = rows[keep]
                 columns = {role: column.filter(keep) for role, column in columns.items()}
@@ -111,8 +123,8 @@ class Reader:
                 self._ids_from(columns["user"], "user", source.is_text),
                 self._ids_from(columns["item"], "item", source.is_text or self.layout == "wide"),
                 None if ratings is None else as_values(ratings.to_numpy()),
-                None if times is None else cells.times_from(times, self.time_format),
-                skipped * (self.layout == "long" and self.missing is None),
+                None if times is None else cells.times_from(times, time_formats),
+                skipped,
             )
         except RowError as error:
             raise ValueError(f"{piece.place(rows[error.row])}: {error.problem}") from None
@@ -148,7 +160,9 @@ class Reader:
         sides = encode_pairs(
             joined.pop(0), joined.pop(0), self.inferred_types if from_file else (False, False)
         )
-        return Ratings.__new__(Ratings)._arrange(*sides, *joined, self.scale, self.repeats)
+        return Ratings.__new__(Ratings)._arrange(
+            sides, joined[0], joined[1], self.scale, self.repeats
+        )
 
 
 def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Ratings:
@@ -175,7 +189,9 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
 
 def read_frame(frame: Any, **options: Any) -> Ratings:
     reader = Reader(**options)
-    return reader.assemble(_checked_together(reader.batches(frame_source(frame))), from_file=False)
+    has_labels = reader.layout == "wide" and type(getattr(frame, "index", 0)).__name__ == "Index"
+    source = frame_source(frame, index_is_column=has_labels)
+    return reader.assemble(_checked_together(reader.batches(source)), from_file=False)
 
 
 def _checked_together(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -190,21 +206,23 @@ def _checked_together(batches: Iterable[Batch]) -> Iterator[Batch]:
     if not kinds:
         raise ValueError("there are no ratings")
     if skipped:
-        warnings.warn(f"skipped {skipped:,} row(s) with an empty rating", DataWarning, stacklevel=4)
+        warn(f"skipped {skipped:,} row(s) with an empty rating")
 
 
-def _rows_to_keep(columns: dict[str, pa.Array]) -> tuple[np.ndarray | None, int]:
-    """A mask without empty rows and unrated pairs (None if all stay), and how many are unrated."""
+def _filled(column: pa.Array) -> np.ndarray:
+    return cells.trimmed(column).is_valid().to_numpy(zero_copy_only=False)
 
-    def filled(role: str) -> np.ndarray:
-        return cells.trimmed(columns[role]).is_valid().to_numpy(zero_copy_only=False)
 
-    if "rating" not in columns:
-        return filled("user") | filled("item"), 0
+def _rated_rows(columns: dict[str, pa.Array], written: pa.Array) -> tuple[np.ndarray | None, int]:
+    """A mask of the rows with a rating (None if all have one), and how many lack only that."""
     if not columns["rating"].null_count:
         return None, 0
-    keep = filled("rating")
-    return keep, int((~keep & filled("user")).sum())
+    return _filled(columns["rating"]), int((_filled(columns["user"]) & ~_filled(written)).sum())
+
+
+def _refuse_second_header(users: pa.Array, name: str) -> None:
+    if (row := pc.index(users, name).as_py()) >= 0:
+        raise RowError(row, "the header appears again; give joined files separately")
 
 
 def _with_items_from_headings(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:

@@ -12,10 +12,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from funkrec.checks import MAX_LINE_BYTES
+from funkrec.checks import MAX_LINE_BYTES, warn
 from funkrec.files.atomic import PathLike
 
 STANDARD_INPUT = "-"
+NOT_TEXT = "it is not text in a usual encoding: name that, or give it its format's file ending"
 PIECE_BYTES = 1 << 21
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
@@ -60,6 +61,8 @@ def _sheet_as_text(stream: IO[bytes]) -> IO[bytes]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        if len(book.sheet_names) > 1:
+            warn(f"only the first sheet, {book.sheet_names[0]!r}, is read")
         rows = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"it cannot be read as a spreadsheet: {error}") from error
@@ -74,7 +77,10 @@ def _sheet_as_text(stream: IO[bytes]) -> IO[bytes]:
 def text_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
     """The text in UTF-8 with plain line ends. No piece ends inside a line or a quoted cell."""
     block = stream.read(PIECE_BYTES)
-    decoder = codecs.getincrementaldecoder(encoding or _encoding_of(block))()
+    try:
+        decoder = codecs.getincrementaldecoder(encoding or _encoding_of(block))()
+    except LookupError as error:
+        raise ValueError(error) from error
     lines = io.IncrementalNewlineDecoder(decoder, translate=True)
     rest, is_first = b"", True
     while block or rest:
@@ -100,5 +106,5 @@ def _encoding_of(head: bytes) -> str:
     sample = head if len(head) < PIECE_BYTES else head[: head.rfind(b"\n") // 2 * 2]
     best = from_bytes(sample, cp_isolation=USUAL_ENCODINGS, threshold=1, steps=1).best()
     if best is None:
-        raise ValueError("it is not text in a usual encoding: name its encoding")
+        raise ValueError(NOT_TEXT)
     return best.encoding

@@ -1,5 +1,7 @@
 """Any supported file, or a data frame, as a `Source` of columns."""
 
+import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -10,11 +12,13 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from funkrec.checks import warn
 from funkrec.files.atomic import PathLike
 from funkrec.files.delimited import Piece, Source, read_delimited
 from funkrec.files.source import STANDARD_INPUT, opened, text_pieces
 
 PIECE_ROWS = 1 << 18
+MATRIX_MARKET = b"%%MatrixMarket"
 
 
 @contextmanager
@@ -31,19 +35,19 @@ def open_table(
         with opened(path, members) as (stream, ending):
             if ending in (".parquet", ".pq"):
                 yield _read_parquet(stream)
-            elif ending == ".mtx":
-                yield _read_matrix_market(stream)
             else:
                 texts = text_pieces(stream, encoding)
                 first = next(texts, b"")
                 texts = chain([first], texts)
-                if first.lstrip().startswith(b'{"') or ending in (".jsonl", ".ndjson"):
+                if first.startswith(MATRIX_MARKET):
+                    yield _read_matrix_market(b"".join(texts))
+                elif first.lstrip().startswith(b'{"') or ending in (".jsonl", ".ndjson"):
                     yield _read_json_lines(texts)
                 elif ending == ".json":
                     raise ValueError("JSON is read with one object on each line (JSON Lines)")
                 else:
                     yield read_delimited(texts, separator, is_header)
-    except (ValueError, LookupError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{name}: {error}") from error
     except OSError as error:
         if error.errno:
@@ -51,16 +55,17 @@ def open_table(
         raise ValueError(f"{name} is damaged: {error}") from error
 
 
-def frame_source(frame: Any) -> Source:
+def frame_source(frame: Any, *, index_is_column: bool = False) -> Source:
     if hasattr(frame, "iloc"):  # pandas: convert only the columns that get used
-        if any(frame.index.names):
+        if index_is_column or any(frame.index.names):
             frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
 
         def parse(positions: list[int]) -> list[pa.Array]:
             return [_from_pandas(frame.iloc[:, position]) for position in positions]
 
         names = [str(name) for name in frame.columns]
-        return Source(names, len(names), [], iter([Piece(parse, "row {}".format)]))
+        first_rows = [list(map(str, row)) for row in frame.head(20).itertuples(index=False)]
+        return Source(names, len(names), first_rows, iter([Piece(parse, "row {}".format)]))
     if not isinstance(frame, dict) and not hasattr(frame, "__arrow_c_stream__"):
         raise TypeError(f"expected a pandas, Polars or Arrow table, not {type(frame).__name__}")
     table = pa.table(frame)
@@ -94,6 +99,8 @@ def _typed_source(names: list[str], tables: Iterable[Any], first_row: int) -> So
 
     def pieces(start: int = first_row) -> Iterator[Piece]:
         for table in tables:
+            if late := [name for name in table.column_names if name not in names]:
+                warn(f"the field {late[0]!r} is not in the first rows, and is not read")
             yield Piece(
                 partial(parse, table), partial(lambda start, row: f"row {start + row}", start)
             )
@@ -122,17 +129,26 @@ def _read_json_lines(texts: Iterator[bytes]) -> Source:
     return _typed_source(first.column_names, chain([first], tables), 1)
 
 
-def _read_matrix_market(stream: IO[bytes]) -> Source:
-    import io
-
+def parse_matrix_market(text: bytes) -> Any:
     from scipy.io import mmread
-    from scipy.sparse import coo_array
 
-    data = stream.read()
-    if b"coordinate" not in data[:100].lower():
+    # SciPy reads "4,5" as 4, and crashes if something other than a line end closes the text.
+    body = re.compile(rb"(%.*\n)*").match(text).end()  # type: ignore[union-attr]
+    if stray := re.compile(rb"[^-+.eE\d\s]").search(text, body):
+        line = text.count(b"\n", 0, stray.start()) + 1
+        raise ValueError(f"line {line} holds something other than numbers")
+    try:
+        return mmread(io.BytesIO(text + b"\n"))
+    except OverflowError as error:
+        raise ValueError(error) from error
+
+
+def _read_matrix_market(text: bytes) -> Source:
+    banner = text.partition(b"\n")[0].lower()
+    if b"coordinate" not in banner:
         raise ValueError("only Matrix Market files in coordinate form list ratings")
-    entries = coo_array(mmread(io.BytesIO(data)))
+    entries = parse_matrix_market(text)
     columns = {"user": entries.row + 1, "item": entries.col + 1, "rating": entries.data}
-    if b"pattern" in data[:100].lower().partition(b"\n")[0]:
+    if b"pattern" in banner:
         del columns["rating"]
     return _typed_source(list(columns), [pa.table(columns)], 1)

@@ -88,7 +88,7 @@ cdef class Comparer:
             self.similarities[self.touched[n]] = 0
         self.find_touched(columns, size)
         if self.table_levels:
-            self.by_tables(columns, xs, size)
+            self.by_table(columns, xs, size)
         elif self.measure == SPEARMAN or self.measure == KENDALL:
             self.by_pairs(columns, xs, size)
         elif self.measure == COSINE:
@@ -122,7 +122,7 @@ cdef class Comparer:
             similarity = NAN
         self.similarities[row] = similarity * (overlap / (overlap + self.shrinkage))
 
-    cdef void by_tables(self, const int32_t* columns, const double* xs, int64_t size) noexcept nogil:
+    cdef void by_table(self, const int32_t* columns, const double* xs, int64_t size) noexcept nogil:
         cdef int64_t n, at, cells = self.table_levels * self.table_levels
         cdef const int32_t* rows = &self.rows[0]
         cdef const double* ys = &self.values[0]

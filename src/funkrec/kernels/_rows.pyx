@@ -4,6 +4,7 @@ import numpy as np
 
 from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
 
 from funkrec.kernels.common cimport random_bits
 from funkrec.kernels.vector cimport (
@@ -136,7 +137,8 @@ cdef inline void solve_above(
 
 cdef inline float near_normal(uint64_t bits) noexcept nogil:
     """The sum of four uniform draws, with mean 0 and variance 1. A sample adds up many."""
-    cdef int32_t total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48)
+    cdef int32_t total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF)
+    total += bits >> 48
     return (total - 2 * 0xFFFF) * <float>(1.7320508 / 0x10000)
 
 
@@ -217,10 +219,13 @@ cdef inline float solve_row(
     build_system(problem, start, stop, weight, scale, width)
     if key:
         resample(problem.system, solution, key, width)
-    elif floors:
-        solve_above(problem.system, solution, floors, width)
     else:
-        solve_exactly(problem.system, solution, width)
+        add_scaled(problem.system.right, solution, 1, 0, width)  # it came in as the row's own pull
+        memset(solution, 0, width * sizeof(float))
+        if floors:
+            solve_above(problem.system, solution, floors, width)
+        else:
+            solve_exactly(problem.system, solution, width)
     for n in range(start, stop):
         column = problem.columns[n]
         error = problem.targets[n] - problem.column_offsets[column]
@@ -231,10 +236,10 @@ cdef inline float solve_row(
 
 def solve(
     const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] targets,
-    const float[:, ::1] features, const float[:, ::1] column_terms, const float[:, :, ::1] precisions,
-    const float[::1] pull, Py_ssize_t size, const float[::1] row_weights,
-    const float[::1] row_scales, float[:, ::1] solutions, float[::1] losses,
-    float[:, ::1] floors, uint64_t key
+    const float[:, ::1] features, const float[:, ::1] column_terms,
+    const float[:, :, ::1] precisions, const float[::1] pull, Py_ssize_t size,
+    const float[::1] row_weights, const float[::1] row_scales, float[:, ::1] solutions,
+    float[::1] losses, float[:, ::1] floors, uint64_t key
 ):
     """Regress each row's targets on its columns' features. `least_squares.py` has the formula."""
     cdef Py_ssize_t row, width = features.shape[1]

@@ -230,10 +230,12 @@ def fill_uniform(
     """Starting values that depend only on the key and the place. Padding stays untouched."""
     cdef int64_t row, k
     cdef float* values
+    cdef int32_t steps
+    # Adding before multiplying cannot be fused, so every instruction set starts alike.
+    cdef float step = (high - low) / (1 << 24), lowest_step = low / step
     with nogil:
         for row in range(factors.shape[0]):
             values = &factors[row, 0]
             for k in range(rank):
-                values[k] = low + (high - low) / (1 << 24) * <int32_t>(
-                    random_bits(key, (first_row + row) * rank + k) >> 40
-                )
+                steps = random_bits(key, (first_row + row) * rank + k) >> 40
+                values[k] = (steps + lowest_step) * step

@@ -89,7 +89,9 @@ def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> 
     check_whole("rank", rank, 1, side)
     is_sparse = not isinstance(matrix, np.ndarray)
     is_small = side <= LAPACK_SIDE and not (is_sparse and max(matrix.shape) > 10 * LAPACK_SIDE)
-    if not is_small and (4 * (rank + BLOCK) <= side or (is_sparse and 2 * rank <= side)):
+    if not is_small and (
+        4 * (rank + BLOCK) <= side or (is_sparse and 2 * rank + 4 * BLOCK <= side)
+    ):
         return leading_svd(matrix, rank, threads)._with_fixed_signs()
     cells = matrix.shape[0] * matrix.shape[1]
     check_memory(
@@ -99,6 +101,8 @@ def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> 
 
 
 def _checked(matrix: Any) -> Any:
+    if hasattr(matrix, "to_sparse") and hasattr(matrix, "has_values"):
+        raise TypeError("svd takes a matrix: give it ratings.to_sparse()")
     is_sparse = hasattr(matrix, "tocsr")
     if not is_sparse:
         matrix = (

@@ -47,8 +47,10 @@ def leading_svd(matrix: Any, rank: int, threads: int | None) -> Decomposition:
 
     total = sum(parallel_map(squares, spans(len(cells)), threads))
     remainder = size * max(total - float(found.s @ found.s), 0) ** 0.5
-    parts = (part.astype(matrix.dtype, copy=False) for part in (found.u, found.s * size, found.vt))
-    return Decomposition(*parts, remainder)
+    u, s, vt = (
+        part.astype(matrix.dtype, copy=False) for part in (found.u, found.s * size, found.vt)
+    )
+    return Decomposition(u, s, vt, remainder)
 
 
 def _product(matrix: Any, threads: int | None) -> Product:

@@ -1,6 +1,5 @@
 """What every model shares: ids, unknown ids, clipping, seen items and lists."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from funkrec import kernels
-from funkrec.checks import DataWarning, check_choice, check_memory, check_whole
+from funkrec.checks import check_choice, check_memory, check_whole, warn
 from funkrec.files.atomic import PathLike
 from funkrec.ids import Vocabulary, as_ids
 from funkrec.models.estimator import Estimator
@@ -105,7 +104,7 @@ class Model(Estimator):
     def _drop_seen(self) -> None:
         if "ratings" in self.all_learnt():
             name = type(self).__name__
-            raise ValueError(f"a {name} works from who rated what, and cannot be saved without it")
+            raise ValueError(f"{name} works from who rated what, and cannot be saved without it")
         self.seen = None
 
     def save(self, path: PathLike, *, seen: bool = True) -> None:
@@ -214,7 +213,7 @@ class Model(Estimator):
         seen = self.seen if exclude_seen else None
         if exclude_seen and seen is None:
             message = "this model was saved without seen items, so its lists may include them"
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(message)
 
         def score(at: slice) -> np.ndarray:
             some = users[at]
@@ -279,7 +278,7 @@ class Model(Estimator):
             message = (
                 f"left out {unknown} item(s) that the model does not know, such as {example!r}"
             )
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(message)
         order = columns.argsort()[unknown:]
         offsets = np.array([0, len(order)], np.int64)
         return SparseRows(offsets, columns[order], values[order], len(self.item_vocabulary))

@@ -11,7 +11,7 @@ from funkrec.checks import MAX_RANK, check_whole
 from funkrec.least_squares import Regression, padded
 from funkrec.linalg.decomposition import product_svd
 from funkrec.models.base import Model, check_ratings
-from funkrec.models.updating import extend
+from funkrec.models.updating import News, extend
 from funkrec.parallel import parallel_map, spans
 from funkrec.ratings import Ratings
 from funkrec.scoring import Panels, unit_rows
@@ -160,13 +160,13 @@ class FactorModel(Model):
         return np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy()
 
     def _adjustment(
-        self, side: str, known: np.ndarray, rows: SparseRows, earlier_counts: np.ndarray
+        self, side: str, known: np.ndarray, news: News
     ) -> tuple[np.ndarray, np.ndarray]:
         """How the factors and biases of known rows change with further ratings.
 
         Their earlier ratings are not stored, so as many typical ones hold each row in place.
         """
-        fresh = self._regression(side)
+        fresh, rows, earlier = self._regression(side), news.ratings.take(known), news.earlier[known]
         typical = fresh.second_moment(self._side(other_side(side))[2])
         regression = replace(
             fresh,
@@ -176,11 +176,17 @@ class FactorModel(Model):
         )
         pairs = known[rows.rows_at()], rows.columns
         predicted = FactorModel._predict(self, *(pairs if side == "user" else pairs[::-1]))
+        # The earlier ratings balanced the prior. Those now replaced no longer do their share.
+        current = np.column_stack([part[known] for part in self._side(side)[:2]])
+        prior_pull = earlier[:, None] * (fresh.pull - current @ fresh.scaled_precision)
+        prior_pull -= current @ fresh.precision
+        replaced = rows.row_counts() - news.first_ratings.row_counts()[known]
         changes = regression.solve(
             rows.with_values(self._targets(rows.values) - predicted),
-            row_scales=earlier_counts,
-            floors=self._floors(self._side(side)[0][known]),
+            row_scales=earlier,
+            floors=self._floors(current[:, :-1]),
             threads=self.threads,
+            row_pulls=prior_pull * (replaced / earlier)[:, None],
         )
         return changes[:, :-1], changes[:, -1]
 
@@ -188,27 +194,26 @@ class FactorModel(Model):
         """Take in new users, items and ratings without training again. Changes this model."""
         check_ratings("update", ratings)
         with self._becoming(self._copy()) as draft:
-            by_user, earlier = extend(draft, ratings)
-            matrices = {"user": by_user, "item": by_user.transposed()}
-            for side in ("user", "item"):
-                draft._learn_new_rows(side, matrices[side], earlier[side])
-            for side in ("user", "item"):
-                draft._adjust_known_rows(side, matrices[side], earlier[side])
-            draft._learn_new_rows("user", by_user, earlier["user"])  # now that the items have moved
+            news = extend(draft, ratings)
+            for side in news:
+                draft._learn_new_rows(side, news[side])
+            for side in news:
+                draft._adjust_known_rows(side, news[side])
+            draft._learn_new_rows("user", news["user"])  # again, now that the items have moved
         return self
 
-    def _learn_new_rows(self, side: str, matrix: SparseRows, earlier_counts: np.ndarray) -> None:
-        if len(new := np.flatnonzero(earlier_counts == 0)):
+    def _learn_new_rows(self, side: str, news: News) -> None:
+        if len(new := np.flatnonzero(news.earlier == 0)):
             factors, biases, _ = self._side(side)
-            factors[new], biases[new] = self._fold_in(side, matrix.take(new))
+            factors[new], biases[new] = self._fold_in(side, news.ratings.take(new))
             self._regressions.clear()
 
-    def _adjust_known_rows(self, side: str, matrix: SparseRows, earlier_counts: np.ndarray) -> None:
-        known = np.flatnonzero(earlier_counts * matrix.row_counts()).astype(np.int32)
-        if len(known):
-            changes = self._adjustment(side, known, matrix.take(known), earlier_counts[known])
-            for array, change in zip(self._side(side), changes, strict=False):
-                array[known] += change
+    def _adjust_known_rows(self, side: str, news: News) -> None:
+        if len(known := np.flatnonzero(news.earlier * news.ratings.row_counts()).astype(np.int32)):
+            factors, biases, _ = self._side(side)
+            factor_changes, bias_changes = self._adjustment(side, known, news)
+            factors[known] += factor_changes
+            biases[known] += bias_changes
             self._regressions.clear()
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:

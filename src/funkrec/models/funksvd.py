@@ -33,7 +33,8 @@ class FunkSVD(FactorModel):
 
     Args:
         rank: factors per user and item.
-        objective: `"rating"` predicts ratings. `"ranking"` learns what people choose, for lists.
+        objective: `"rating"` predicts ratings. `"ranking"` learns what people choose, for lists,
+            and is the default for interactions.
         epochs: passes over the ratings.
         learning_rate: the starting rate, in standardised units.
         regularization, prior_strength: each update shrinks a row with n ratings by
@@ -47,7 +48,7 @@ class FunkSVD(FactorModel):
         threads: by default, the cores that the process may use.
     """
 
-    objective: Literal["rating", "ranking"] = "rating"
+    objective: Literal["rating", "ranking"] | None = None
     epochs: int | None = None
     learning_rate: float | None = None
     regularization: float | None = None
@@ -60,7 +61,7 @@ class FunkSVD(FactorModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("objective", self.objective, OBJECTIVES)
+        check_choice("objective", self.objective or "rating", OBJECTIVES)
         check_whole("epochs", 1 if self.epochs is None else self.epochs)
         check_whole("patience", self.patience)
         for name in ("learning_rate", "regularization", "prior_strength"):
@@ -79,11 +80,11 @@ class FunkSVD(FactorModel):
 
     @property
     def predicts_ratings(self) -> bool:
-        return self.objective == "rating"
+        return self.objective == "rating" if self.objective else vars(self).get("has_values", True)
 
     @property
     def _objective(self) -> Objective:
-        return OBJECTIVES[self.objective](self)
+        return OBJECTIVES["rating" if self.predicts_ratings else "ranking"](self)
 
     def fit(
         self,
@@ -127,13 +128,15 @@ class FunkSVD(FactorModel):
         blocks = ratings.blocks(self.threads)
         users, items = self._starting_spans(blocks, init)
         runner = LocalRunner(blocks, users, items, thread_count(self.threads))
+        saver = None if checkpoint is None else Checkpoint(checkpoint)
+        if saver:
+            runner.instruction_set = saver.instruction_set()
         if client is not None:
             from funkrec.training.cluster import on_cluster
 
             runner = on_cluster(runner, client, ratings)
-        saver = None
-        if checkpoint is not None:
-            saver = Checkpoint(checkpoint, self._identity(plan, runner, ratings, validation))
+        if saver:
+            saver.identity = self._identity(plan, runner, ratings, validation)
         learnt = train(plan, runner, self._validation(validation), saver)
 
         self.history = learnt.history

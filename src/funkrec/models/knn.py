@@ -209,12 +209,9 @@ class UserKNN(Neighbourhood):
 
     def _relevance(self, profiles: SparseRows, users: np.ndarray | None) -> np.ndarray:
         side = self._side("user")
-        query = (
-            (self._query(profiles), np.zeros(1, np.int32))
-            if users is None
-            else (side.queries, users)
-        )
-        nearest = side.similarities.nearest(*query, LIST_NEIGHBOURS, users is not None, 1)
+        queries = self._query(profiles) if users is None else side.queries
+        which = np.zeros(1, np.int32) if users is None else users
+        nearest = side.similarities.nearest(queries, which, LIST_NEIGHBOURS, users is not None, 1)
         scores = np.tile(APPEAL_WEIGHT["user"] * self._appeal, (profiles.height, 1))
         return _positive(*nearest, self.ratings.height).add_product(self._likings, scores)
 

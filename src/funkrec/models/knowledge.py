@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -86,12 +86,12 @@ class KnowledgeBased(CatalogModel):
         _, best, _ = flatten(*self._select(lambda _: order[None], 1, n))
         return Recommendations(None, self.item_vocabulary.at(best), scores[best])
 
-    def _within(self, name: str, ends: tuple[float | None, float | None]) -> np.ndarray:
+    def _within(self, name: str, ends: Any) -> np.ndarray:
         columns = {key.casefold(): column for key, column in self.catalog.numbers.items()}
         if name.casefold() not in columns:
             known = ", ".join(self.catalog.numbers) or "none"
             raise ValueError(f"{name!r} is not an option or a numeric column; those are: {known}")
-        if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):  # type: ignore[operator]
+        if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):
             raise ValueError(f"{name} must be a range (lowest, highest), not {ends!r}")
         low, high = (
             (-np.inf if ends[0] is None else ends[0]),

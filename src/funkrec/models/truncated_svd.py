@@ -6,6 +6,7 @@ import numpy as np
 
 from funkrec.linalg.decomposition import svd
 from funkrec.models.factors import FactorModel, other_side
+from funkrec.models.updating import News
 from funkrec.ratings import Ratings
 from funkrec.sparse import SparseRows
 
@@ -34,7 +35,7 @@ class TruncatedSVD(FactorModel):
         # Values that are only rounding would blow up whoever is added later.
         roots = np.sqrt(found.s * (found.s > 1e-5 * found.s[0]))
         self._set_factors(0, (found.u * roots, found.vt.T * roots))
-        self.history = []
+        self.history: list[dict[str, float]] = []
 
     def _bonus(self, rank_by: str) -> np.ndarray:
         typical = np.hypot(self.mean_rating, self.deviation)
@@ -54,6 +55,7 @@ class TruncatedSVD(FactorModel):
         return np.ascontiguousarray(factors, np.float32), np.zeros(rows.height, np.float32)
 
     def _adjustment(
-        self, side: str, known: np.ndarray, rows: SparseRows, earlier_counts: np.ndarray
+        self, side: str, known: np.ndarray, news: News
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._fold_in(side, rows)  # a projection is linear in the ratings
+        # A projection is linear in the ratings. A cell that was filled already keeps its value.
+        return self._fold_in(side, news.first_ratings.take(known))

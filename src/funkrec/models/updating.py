@@ -1,5 +1,7 @@
 """Makes room in a fitted model for new users, items and ratings."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from funkrec.models.base import Model
@@ -7,11 +9,16 @@ from funkrec.ratings import Ratings
 from funkrec.sparse import SparseRows, sort_triplets
 
 
-def extend(model: Model, ratings: Ratings) -> tuple[SparseRows, dict[str, np.ndarray]]:
-    """Give every learnt array zeros for the new ids, and count the ratings in.
+class News(NamedTuple):
+    """What an update brings for each row of one side, by the model's indices."""
 
-    Returns the ratings over the model's indices, and each side's counts before them.
-    """
+    ratings: SparseRows
+    first_ratings: SparseRows  # those of pairs that the model had not seen
+    earlier: np.ndarray  # how many ratings the row had before
+
+
+def extend(model: Model, ratings: Ratings) -> dict[str, News]:
+    """Give every learnt array zeros for the new ids, and count the ratings in."""
     if ratings.has_values != model.has_values:
         kinds = ["interactions without ratings", "ratings"]
         raise ValueError(
@@ -55,4 +62,7 @@ def extend(model: Model, ratings: Ratings) -> tuple[SparseRows, dict[str, np.nda
     )
     low, high = ratings.summary.extremes
     model.scale = min(model.scale[0], low), max(model.scale[1], high)
-    return added, earlier
+    return {
+        "user": News(added, first_rated, earlier["user"]),
+        "item": News(added.transposed(), first_rated.transposed(), earlier["item"]),
+    }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from funkrec import kernels
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike, remove_leftovers
 from funkrec.training.descent import Span
@@ -44,25 +45,31 @@ class Checkpoint:
     While it is entered, Ctrl-C and SIGTERM wait for a checkpoint if the epoch is about to end.
     """
 
-    def __init__(self, folder: PathLike, identity: dict[str, Any]) -> None:
+    def __init__(self, folder: PathLike) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         self._path = Path(folder, "checkpoint.safetensors")
-        self._identity = identity
+        self.identity: dict[str, Any] = {}
+        remove_leftovers(self._path)
+        self._saved = read_archive(self._path, "checkpoint", VERSION) if self._path.exists() else {}
         self._throttle = Throttle()
         self._saved_epochs = 0
         self._handlers: dict[int, Any] = {}
         self._signal: int | None = None
         self._epoch_ends = [time.monotonic()] * 2
 
+    def instruction_set(self) -> str:
+        """The one that the run began on, if this machine has it, since the bits depend on it."""
+        began_on = self._saved.get("identity", {}).get("the instruction set")
+        return began_on if began_on in kernels.instruction_sets() else kernels.INSTRUCTION_SET
+
     def resume(self, learnt: Learnt) -> None:
-        remove_leftovers(self._path)
-        if not self._path.exists():
+        saved, self._saved = self._saved, {}
+        if not saved:
             return
-        saved = read_archive(self._path, "checkpoint", VERSION)
         with reporting_damage(self._path, "checkpoint"):
             differences = [
                 f"{name} was {saved['identity'].get(name)} and is now {value}"
-                for name, value in self._identity.items()
+                for name, value in self.identity.items()
                 if saved["identity"].get(name) != value
             ]
             if not differences:
@@ -91,7 +98,7 @@ class Checkpoint:
             started = time.monotonic()
             gather()
             spans = [{"factors": span.factors, "biases": span.biases} for span in _spans(learnt)]
-            content = {"identity": self._identity, "history": learnt.history, "spans": spans}
+            content = {"identity": self.identity, "history": learnt.history, "spans": spans}
             write_archive(self._path, "checkpoint", VERSION, content)
             self._saved_epochs = len(learnt.history)
             self._throttle.ran_since(started)

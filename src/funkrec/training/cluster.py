@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from funkrec import kernels
 from funkrec.checks import import_extra
 from funkrec.kernels._cpu import instruction_sets
 from funkrec.ratings import Ratings
@@ -80,7 +79,7 @@ def on_cluster(local: LocalRunner, client: Any, ratings: Ratings) -> LocalRunner
         raise TypeError("a cluster trains from a store that its workers can read: see prepare")
     client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
     own = instruction_sets()
-    allowed = own[: own.index(kernels.INSTRUCTION_SET) + 1]
+    allowed = own[: own.index(local.instruction_set) + 1]
     theirs = client.run(instruction_sets).values()
     common = [name for name in allowed if all(name in sets for sets in theirs)][-1]
     state = local.blocks, local.users, local.items, local.threads

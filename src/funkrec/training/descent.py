@@ -57,7 +57,7 @@ class Span:
         return checksum(self.factors) ^ checksum(self.biases)
 
     def for_kernel(self, sgd: Any, first_round: int) -> Any:
-        self.factors, self.states = aligned(self.factors), aligned(self.states)
+        self.factors, self.states = aligned(self.factors), np.require(self.states, None, ["C", "A", "W"])
         stripes = self.bounds, self.pool, self.pool_bounds
         rounds_done = np.full(len(self.bounds), first_round, np.int64)
         return sgd.Side(self.factors, self.states, self.first_row, stripes, rounds_done)
@@ -112,7 +112,9 @@ class LocalRunner:
     instruction_set: str = field(default=kernels.INSTRUCTION_SET, kw_only=True)
 
     def run_epoch(self, tasks: np.ndarray, rule: Rule) -> np.ndarray:
-        return run_tasks(self.blocks, tasks, self.users, self.items, rule, self.threads)
+        return run_tasks(
+            self.blocks, tasks, self.users, self.items, rule, self.threads, self.instruction_set
+        )
 
     def gather(self) -> None:
         """Bring `users` and `items` up to date. On one machine they always are."""
