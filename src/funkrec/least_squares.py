@@ -90,10 +90,12 @@ class Regression:
         weights[:], scales[:] = row_weights, row_scales
 
         def run(at: slice) -> None:
+            problem: Any = self.features, self._columns, self._square, self._pull, self._size
+            own: Any = weights[at], scales[at], solutions[at], losses[at]
             kernels.rows.solve(
                 *(rows.offsets[at.start : at.stop + 1], rows.columns, rows.values),
-                *(self.features, self._columns, self._square, self._pull, self._size),
-                *(weights[at], scales[at], solutions[at], losses[at]),
+                *problem,
+                *own,
                 floors=None if floors is None else floors[at],
                 key=key,
             )

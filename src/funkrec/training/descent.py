@@ -57,7 +57,10 @@ class Span:
         return checksum(self.factors) ^ checksum(self.biases)
 
     def for_kernel(self, sgd: Any, first_round: int) -> Any:
-        self.factors, self.states = aligned(self.factors), np.require(self.states, None, ["C", "A", "W"])
+        self.factors, self.states = (
+            aligned(self.factors),
+            np.require(self.states, None, ["C", "A", "W"]),
+        )
         stripes = self.bounds, self.pool, self.pool_bounds
         rounds_done = np.full(len(self.bounds), first_round, np.int64)
         return sgd.Side(self.factors, self.states, self.first_row, stripes, rounds_done)
