@@ -36,9 +36,17 @@ def test_reading(race, tmp_path, text):
     frame.with_columns(named if text else []).write_csv(path)
 
     def with_polars():
-        ids = pl.col("user", "item")
-        codes = ids.cast(pl.Categorical).to_physical() if text else ids.rank("dense")
-        return pl.read_csv(path).with_columns(codes).sort("user", "item")
+        read = pl.read_csv(path)
+        codes = []
+        for side in ("user", "item"):
+            if text:
+                codes.append(pl.col(side).cast(pl.Categorical).to_physical())
+            else:
+                distinct = read[side].unique()
+                codes.append(
+                    pl.col(side).replace_strict(distinct, np.arange(len(distinct), dtype=np.uint32))
+                )
+        return read.with_columns(codes).sort("user", "item")
 
     ours, _ = race.time(lambda: fr.read_ratings(path))
     case = f"CSV to Ratings, 10 M, {'string' if text else 'integer'} ids"

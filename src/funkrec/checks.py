@@ -6,8 +6,10 @@ import sys
 import warnings
 from collections.abc import Collection
 from importlib import import_module
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, SupportsInt
+
+import numpy as np
 
 MAX_RANK = 4096
 MAX_IDS = 2**31 - 1
@@ -48,12 +50,9 @@ class RowError(ValueError):
         return f"row {self.row}: {self.problem}"
 
 
-def check_whole(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+def check_whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    is_whole = type(value) is int or isinstance(value, np.integer)
+    if not (is_whole and least <= value <= most):
         limit = f" to {most}" if most < math.inf else " up"
         raise ValueError(f"{name} must be a whole number from {least}{limit}, not {value!r}")
 
@@ -76,7 +75,7 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 def check_memory(what: str, size: int) -> None:
     """Refuse at once what the system would otherwise grant, and later kill the process for."""
-    if hasattr(os, "sysconf"):
+    if size > 1 << 20 and hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if size > memory:
             raise MemoryError(

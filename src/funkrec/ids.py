@@ -9,7 +9,7 @@ import numpy as np
 
 from funkrec.arrays import extremes, read_only
 from funkrec.checks import MAX_ID_BYTES, MAX_IDS, RowError
-from funkrec.kernels import _text
+from funkrec.kernels import _ids
 from funkrec.parallel import parallel_map, spans
 
 # Ids in bulk: an int64 NumPy array, or text as an object array or a PyArrow array.
@@ -20,13 +20,15 @@ FEW = 1024  # look-ups for which bisecting beats building a table, or importing 
 
 def as_ids(given: Any, what: str) -> Ids:
     """Check one id or a sequence of them, and bring it into one of the forms of `Ids`."""
+    if type(given) in (int, np.int64) and -(2**63) <= given < 2**63:
+        return np.array([given], np.int64)  # a list for one user takes only microseconds
     if isinstance(given, set | frozenset) or hasattr(given, "__next__"):
         given = list(given)
     if not isinstance(given, np.ndarray) and hasattr(given, "__array__") and np.ndim(given) == 1:
         return _from_arrow(given, what) if len(given) > FEW else as_ids(np.asarray(given), what)
     # As objects, so that NumPy neither turns mixed ids into text nor rounds large ones.
     ids = np.atleast_1d(given if isinstance(given, np.ndarray) else np.array(given, dtype=object))
-    if np.ma.is_masked(ids):
+    if hasattr(ids, "mask") and np.ma.is_masked(ids):
         raise RowError(np.ma.getmaskarray(ids).argmax(), f"the {what} id is missing")
     if ids.ndim != 1:
         raise ValueError(f"{what} ids must be a flat sequence, not an array of shape {ids.shape}")
@@ -61,7 +63,7 @@ def _from_numbers(ids: np.ndarray, what: str) -> np.ndarray:
             raise RowError(row, f"the {what} id {problem}")
     elif ids.dtype.kind == "u" and len(ids) and int(ids.max()) >= 2**63:
         raise ValueError(f"{what} ids from 2^63 up must be given as strings")
-    return ids.astype(np.int64, copy=False)
+    return np.ascontiguousarray(ids, np.int64)
 
 
 def _from_arrow(column: Any, what: str) -> Ids:
@@ -104,7 +106,7 @@ def parse_integers(text: Any) -> tuple[np.ndarray, np.ndarray]:
     """A PyArrow string array as integers, and which of them print back as they were written."""
     _, offsets, data = text.cast("string").buffers()
     numbers, exact = np.empty(len(text), np.int64), np.empty(len(text), bool)
-    _text.parse_integers(
+    _ids.parse_integers(
         np.frombuffer(data or b"", np.uint8),
         np.frombuffer(offsets, np.int32)[text.offset :],
         numbers,
@@ -170,8 +172,8 @@ class Vocabulary:
         if not is_text(ids) and len(ids):
             low, high = extremes(ids)
             if high - low < 4 * len(ids):
-                present = np.zeros(high - low + 1, bool)
-                parallel_map(lambda at: _mark(present, ids[at] - low), spans(len(ids)))
+                present = np.zeros(high - low + 1, np.uint8)
+                parallel_map(lambda at: _ids.mark(ids[at], low, present), spans(len(ids)))
                 vocabulary = cls(np.flatnonzero(present) + low, what, from_file)
                 return vocabulary, _look_up(present.cumsum(dtype=np.int32) - 1, ids, low)
             if len(ids) <= FEW:
@@ -226,13 +228,14 @@ class Vocabulary:
             )
         if len(ids) > FEW:
             return self._find_many(ids)
-        known_ids = self.sorted_ids
-        if isinstance(known_ids, Texts):
-            ids = np.asarray(ids, dtype=object)
-            places = np.array([bisect_left(known_ids, one, hi=len(self) - 1) for one in ids])
+        found = np.empty(len(ids), np.int32)
+        if isinstance(self.sorted_ids, Texts):
+            for n, one in enumerate(np.asarray(ids, dtype=object)):
+                place = bisect_left(self.sorted_ids, one, hi=len(self) - 1)
+                found[n] = place if self.sorted_ids[place] == one else -1
         else:
-            places = np.asarray(known_ids[:-1].searchsorted(ids))
-        return np.where(self.at(places) == ids, places, -1).astype(np.int32)
+            _ids.bisect(ids, self.sorted_ids, found)
+        return found
 
     def find_all(self, given: Any) -> np.ndarray:
         """The indices of ids that must be known."""
@@ -246,8 +249,8 @@ class Vocabulary:
 
     def _find_many(self, ids: Ids) -> np.ndarray:
         if not self.is_text:
-            low, high = int(self.ids[0]) - 1, int(self.ids[-1]) + 1
-            if high - low < 4 * (len(ids) + len(self)) and -(2**62) < low < high < 2**62:
+            low, high = extremes(self.ids)
+            if high - low < 4 * (len(ids) + len(self)):
                 table = np.full(high - low + 1, -1, np.int32)
                 table[self.ids - low] = np.arange(len(self))
                 return _look_up(table, ids, low)
@@ -295,15 +298,10 @@ def join_ids(parts: list[Ids]) -> Ids:
     return pa.concat_arrays([to_arrow(part, text=True) for part in parts])
 
 
-def _mark(present: np.ndarray, places: np.ndarray) -> None:
-    # Writing only what is new keeps threads from fighting over the table's cache lines.
-    present[places[~present.take(places)]] = True
-
-
 def _look_up(table: np.ndarray, keys: np.ndarray, low: int) -> np.ndarray:
-    """`table[keys - low]`, where a key outside the table takes its nearest end."""
     found = np.empty(len(keys), np.int32)
     parallel_map(
-        lambda at: table.take(keys[at] - low, out=found[at], mode="clip"), spans(len(keys))
+        lambda at: _ids.look_up(keys[at].astype(np.int64, copy=False), low, table, found[at]),
+        spans(len(keys)),
     )
     return found

@@ -337,7 +337,7 @@ def as_times(given: Any) -> np.ndarray:
 
 def _as_numbers(given: Any, what: str) -> np.ndarray:
     numbers = np.atleast_1d(given)
-    if np.ma.is_masked(numbers):
+    if hasattr(numbers, "mask") and np.ma.is_masked(numbers):
         raise RowError(np.ma.getmaskarray(numbers).argmax(), f"the {what} is masked")
     if numbers.ndim != 1:
         raise ValueError(f"{what}s must be a flat sequence, not an array of shape {numbers.shape}")

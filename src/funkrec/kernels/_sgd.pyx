@@ -12,6 +12,7 @@ from funkrec.kernels.vector cimport (
 
 cdef enum:
     PREFETCH_FLOATS = 2048  # of each side's rows in flight: enough to hide a trip to memory
+    MOST_HELD = 8
     MIXED = 4096  # chosen and unchosen pairs shuffled together at a time
 
 ctypedef struct Rule:
@@ -43,30 +44,39 @@ ctypedef struct Rows:
     float* factors
     RowState* states
 
+ctypedef struct Shape:  # constants where possible, so that the compiler can unroll the rule
+    Py_ssize_t width
+    Py_ssize_t held  # vectors of each row that stay in registers between reading and writing
+    bint nonnegative
+
 
 cdef inline float update(
-    Triplet rating, Rows users, Rows items, Rule rule, Py_ssize_t width, bint nonnegative
+    Triplet rating, Rows users, Rows items, Rule rule, Shape shape
 ) noexcept nogil:
     """The update rule: one step on one rating. Returns the error before the step."""
-    cdef float* p = users.factors + rating.user * width
-    cdef float* q = items.factors + rating.item * width
+    cdef float* p = users.factors + rating.user * shape.width
+    cdef float* q = items.factors + rating.item * shape.width
     cdef RowState* user = users.states + rating.user
     cdef RowState* item = items.states + rating.item
-    cdef float target = rating.value * rule.gain + rule.offset
-    cdef float error = target - user.bias - item.bias - dot(p, q, width)
+    cdef vec[MOST_HELD] held_p, held_q
+    cdef Py_ssize_t k
+    for k in range(shape.held):
+        held_p[k], held_q[k] = vload(p + k * LANES), vload(q + k * LANES)
 
+    cdef float target = rating.value * rule.gain + rule.offset
+    cdef float error = target - user.bias - item.bias - dot(p, q, shape.width)
     cdef vec step = vsplat(rule.rate * error)
     cdef vec user_keep = vsplat(user.factor_keep), item_keep = vsplat(item.factor_keep)
     cdef vec old_p, old_q, new_p, new_q
-    cdef Py_ssize_t k
     user.bias = (user.bias + rule.bias_rate * error) * user.bias_keep
     item.bias = (item.bias + rule.bias_rate * error) * item.bias_keep
-    for k in range(width // LANES):
-        old_p, old_q = vload(p + k * LANES), vload(q + k * LANES)
+    for k in range(shape.width // LANES):
+        old_p = held_p[k] if k < shape.held else vload(p + k * LANES)
+        old_q = held_q[k] if k < shape.held else vload(q + k * LANES)
         new_p = vmul(vfma(step, old_q, old_p), user_keep)
         new_q = vmul(vfma(step, old_p, old_q), item_keep)
-        vstore(p + k * LANES, vnonnegative(new_p) if nonnegative else new_p)
-        vstore(q + k * LANES, vnonnegative(new_q) if nonnegative else new_q)
+        vstore(p + k * LANES, vnonnegative(new_p) if shape.nonnegative else new_p)
+        vstore(q + k * LANES, vnonnegative(new_q) if shape.nonnegative else new_q)
     return error
 
 
@@ -80,10 +90,9 @@ cdef inline void prefetch_rating(
 
 
 cdef inline double sweep_at(
-    const Triplet* ratings, int64_t count, Rows users, Rows items, Rule rule,
-    Py_ssize_t width, bint nonnegative
+    const Triplet* ratings, int64_t count, Rows users, Rows items, Rule rule, Shape shape
 ) noexcept nogil:
-    cdef int64_t n, ahead = PREFETCH_FLOATS // width + 1
+    cdef int64_t n, width = shape.width, ahead = PREFETCH_FLOATS // width + 1
     cdef float error
     cdef double loss = 0
     for n in range(min(ahead, count)):
@@ -91,30 +100,38 @@ cdef inline double sweep_at(
     for n in range(count):
         if n + ahead < count:
             prefetch_rating(ratings[n + ahead], users, items, width)
-        error = update(ratings[n], users, items, rule, width, nonnegative)
+        error = update(ratings[n], users, items, rule, shape)
         loss += error * error
     return loss
+
+
+cdef inline Shape fixed(Py_ssize_t width) noexcept nogil:
+    return Shape(width, min(width // LANES, MOST_HELD if LANES == 16 else MOST_HELD // 2), False)
 
 
 cdef double sweep(
     const Triplet* ratings, int64_t count, Rows users, Rows items, Rule rule, Py_ssize_t width
 ) noexcept nogil:
-    """Update on each rating in turn. A constant width lets the compiler unroll the rule."""
+    """Update on each rating in turn, with code that is compiled for the width if it is common."""
     if rule.nonnegative:
-        return sweep_at(ratings, count, users, items, rule, width, True)
+        return sweep_at(ratings, count, users, items, rule, Shape(width, 0, True))
     if width == 16:
-        return sweep_at(ratings, count, users, items, rule, 16, False)
+        return sweep_at(ratings, count, users, items, rule, fixed(16))
     if width == 32:
-        return sweep_at(ratings, count, users, items, rule, 32, False)
+        return sweep_at(ratings, count, users, items, rule, fixed(32))
     if width == 48:
-        return sweep_at(ratings, count, users, items, rule, 48, False)
+        return sweep_at(ratings, count, users, items, rule, fixed(48))
     if width == 64:
-        return sweep_at(ratings, count, users, items, rule, 64, False)
+        return sweep_at(ratings, count, users, items, rule, fixed(64))
+    if width == 80:
+        return sweep_at(ratings, count, users, items, rule, fixed(80))
+    if width == 96:
+        return sweep_at(ratings, count, users, items, rule, fixed(96))
     if width == 112:
-        return sweep_at(ratings, count, users, items, rule, 112, False)
+        return sweep_at(ratings, count, users, items, rule, fixed(112))
     if width == 128:
-        return sweep_at(ratings, count, users, items, rule, 128, False)
-    return sweep_at(ratings, count, users, items, rule, width, False)
+        return sweep_at(ratings, count, users, items, rule, fixed(128))
+    return sweep_at(ratings, count, users, items, rule, Shape(width, 0, False))
 
 
 cdef class Side:

@@ -217,7 +217,7 @@ class Model(Estimator):
 
         def score(at: slice) -> np.ndarray:
             some = users[at]
-            if some.min() >= 0:
+            if min(some.tolist()) >= 0:
                 scores = self._scores(some, rank_by)
             else:
                 scores = self._scores(np.maximum(some, 0), rank_by)

@@ -1,0 +1,57 @@
+"""Integer ids: recognising them in text, and finding their indices."""
+
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+
+
+def parse_integers(
+    const uint8_t[::1] text, const int32_t[::1] offsets, int64_t[::1] numbers, uint8_t[::1] exact
+):
+    """Parse each string, noting in `exact` whether its number prints back as it was written."""
+    cdef int64_t n, start, stop, at
+    cdef uint64_t size
+    cdef uint8_t digit
+    cdef bint negative, valid
+    with nogil:
+        for n in range(numbers.shape[0]):
+            start, stop, size = offsets[n], offsets[n + 1], 0
+            negative = start < stop and text[start] == c"-"
+            start += negative
+            valid = 0 < stop - start < 20 and (text[start] != c"0" or stop - offsets[n] == 1)
+            if valid:
+                for at in range(start, stop):
+                    digit = text[at] - c"0"
+                    valid &= digit < 10
+                    size = size * 10 + digit
+            exact[n] = valid and size <= <uint64_t>INT64_MAX + negative
+            numbers[n] = <int64_t>(0 - size if negative else size)
+
+
+def mark(const int64_t[::1] ids, int64_t low, uint8_t[::1] present):
+    """Set `present[id - low]` for each id."""
+    cdef int64_t n
+    with nogil:
+        for n in range(ids.shape[0]):
+            # Writing only what is new keeps threads from fighting over the table's cache lines.
+            if not present[ids[n] - low]:
+                present[ids[n] - low] = True
+
+
+def look_up(const int64_t[::1] ids, int64_t low, const int32_t[::1] table, int32_t[::1] found):
+    """`table[id - low]` for each id, or -1 outside the table."""
+    cdef int64_t n
+    cdef uint64_t place
+    with nogil:
+        for n in range(ids.shape[0]):
+            place = <uint64_t>ids[n] - <uint64_t>low
+            found[n] = table[place] if place < <uint64_t>table.shape[0] else -1
+
+
+def bisect(const int64_t[::1] ids, const int64_t[::1] known, int32_t[::1] found):
+    """The place of each id among the sorted known ones, or -1."""
+    cdef int64_t n, low, size
+    for n in range(ids.shape[0]):
+        low, size = 0, known.shape[0]
+        while size > 1:
+            low += size // 2 if known[low + size // 2] <= ids[n] else 0
+            size -= size // 2
+        found[n] = low if size and known[low] == ids[n] else -1

@@ -1,3 +1,0 @@
-from numpy import ndarray
-
-def parse_integers(text: ndarray, offsets: ndarray, numbers: ndarray, exact: ndarray) -> None: ...
