@@ -84,7 +84,7 @@ def test_lists(race, name):
             case = f"{name}: time to that of {peer_name}"
             tried = (
                 fr.FunkSVD(objective="ranking", epochs=e)
-                for e in (1, 2, 3, 4, 6, 8, 10, 12, 16, 20)
+                for e in (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 30)
             )
             if quick := next((one for one in tried if ndcg(one.fit(train), test) >= goal), None):
                 race.speed_up(

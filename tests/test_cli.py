@@ -66,6 +66,12 @@ def test_every_model_trains_and_recommends(funkrec, name):
     )
 
 
+def test_the_default_output_replaces_nothing(funkrec):
+    funkrec("train ratings.csv -m popular")
+    assert "exists" in funkrec("train ratings.csv -m baseline", fails=True)
+    assert isinstance(fr.load("model.safetensors"), fr.Popular)
+
+
 def test_predict_and_similar(funkrec, small):
     model = fr.load("model")
     assert column(funkrec("predict model -u 1 -i 2 -i 3"), "rating", float) == pytest.approx(

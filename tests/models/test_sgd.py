@@ -52,7 +52,9 @@ def test_the_kernel_matches_numpy(rank, nonnegative, seed):
                 n = counts[side][row]
                 new = (old[side] + rate * error * old[1 - side]) / (1 + rate * (2 / n + 0.1))
                 factors[side][row] = new.clip(0) if nonnegative else new
-                biases[side][row] = (biases[side][row] + rate / 2 * error) / (1 + rate / 2 * 3 / n)
+                biases[side][row] = (biases[side][row] + 0.75 * rate * error) / (
+                    1 + 0.75 * rate * 3 / n
+                )
     np.testing.assert_allclose(model.user_factors, factors[0] * deviation**0.5, atol=1e-5)
     np.testing.assert_allclose(model.item_factors, factors[1] * deviation**0.5, atol=1e-5)
     np.testing.assert_allclose(model.item_biases, biases[1] * deviation, atol=1e-5)

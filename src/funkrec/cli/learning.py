@@ -19,6 +19,7 @@ from funkrec.cli.options import Choice, Files, Form, Plot, Reading, Seed, with_g
 from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, emit, note
 from funkrec.parallel import thread_count
 
+DEFAULT_MODEL = Path("model.safetensors")
 LEAST_TO_HOLD_OUT = 20
 MOST_LISTS_JUDGED = 2000
 
@@ -44,9 +45,9 @@ def train(
     files: Files,
     choice: Choice,
     reading: Reading,
-    output: Annotated[Path, Option("--output", "-o", help="The model file.")] = Path(
-        "model.safetensors"
-    ),
+    output: Annotated[
+        Path | None, Option("--output", "-o", help=f"Default: {DEFAULT_MODEL}.")
+    ] = None,
     test_size: Annotated[float, Option(help="The share held out to report on; 0 skips it.")] = 0.1,
     seen: Annotated[bool, Option(help="--no-seen leaves out who rated what.")] = True,
     init: Annotated[Path | None, Option(help="An earlier model to start from.")] = None,
@@ -69,6 +70,9 @@ def train(
       funkrec train ratings.csv --model item-knn --set similarity=spearman
       funkrec train ratings.store --model funksvd --checkpoint run1 --workers 2
     """
+    if output is None and DEFAULT_MODEL.exists():
+        raise ValueError(f"{DEFAULT_MODEL} exists: name it with -o to replace it")
+    output = output or DEFAULT_MODEL
     check_outputs([output, plot], [*files, choice.items, choice.tags, init])
     if test_size:
         check_share("--test-size", test_size)

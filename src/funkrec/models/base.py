@@ -1,9 +1,8 @@
-"""What every model shares: ids, unknown ids, clipping, seen items and lists."""
+"""What every model does: fitting, predictions, lists and saving, in the caller's own ids."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -11,40 +10,25 @@ from funkrec import kernels
 from funkrec.checks import check_choice, check_memory, check_whole, warn
 from funkrec.files.atomic import PathLike
 from funkrec.ids import Vocabulary, as_ids
-from funkrec.models.estimator import Estimator
+from funkrec.models.informed import Informed
 from funkrec.parallel import CHUNK, parallel_map, spans
-from funkrec.ratings import Ratings, as_values, checked_scale
+from funkrec.ratings import Ratings, checked_scale
 from funkrec.results import Recommendations, Similar
 from funkrec.scoring import flatten, score_spans, select_best
 from funkrec.sparse import SparseRows
 
 RankBy = Literal["relevance", "rating"]
 
-ITEM_DAMPING = 5.0  # an item's mean counts this many average ratings besides its own
-LIKING_PER_DEVIATION = 1 / 3
 POPULARITY_WEIGHT = 1.5  # standard deviations of rating that e times the audience is worth
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Model(Estimator):
+class Model(Informed):
     """The base of every recommender.
 
     A model adds `_fit`, `_predict`, `_scores` and `_scores_for`, all over indices, and lists in
     `learnt` what `_fit` sets.
     """
-
-    learnt: ClassVar = {
-        "user_vocabulary": "ids users",
-        "item_vocabulary": "ids items",
-        "seen": "pattern users items",
-        "user_counts": "int64 users",
-        "item_counts": "int64 items",
-        "item_sums": "float64 items",
-        "mean_rating": "float",
-        "deviation": "float",
-        "scale": None,
-        "has_values": None,
-    }
 
     def _fit(self, ratings: Ratings) -> None:
         raise NotImplementedError
@@ -85,18 +69,6 @@ class Model(Estimator):
         """The ratings, with any further items that the model can recommend."""
         return ratings
 
-    def _take_stock(self, ratings: Ratings) -> None:
-        self.user_vocabulary: Vocabulary = ratings.user_vocabulary
-        self.item_vocabulary: Vocabulary = ratings.item_vocabulary
-        self.seen: SparseRows | None = ratings.matrix.pattern()
-        self.user_counts: np.ndarray = ratings.matrix.row_counts()
-        self.item_counts: np.ndarray = ratings.summary.item_counts
-        self.item_sums: np.ndarray = ratings.summary.item_sums
-        self.mean_rating: float = ratings.summary.mean
-        self.deviation: float = ratings.summary.deviation
-        self.scale: tuple[float, float] = ratings.scale
-        self.has_values: bool = ratings.has_values
-
     def _check_loaded(self) -> None:
         """Checks on a model from a file, beyond the shapes in `learnt`."""
         self.scale = checked_scale(self.scale, *self.scale)
@@ -113,29 +85,12 @@ class Model(Estimator):
 
         save(self, path, seen)
 
-    @property
-    def user_ids(self) -> np.ndarray:
-        return self.user_vocabulary.ids
-
-    @property
-    def item_ids(self) -> np.ndarray:
-        return self.item_vocabulary.ids
-
     def predict(self, users: Any, items: Any, *, clip: bool = True) -> np.ndarray:
         """One prediction per pair. A single user or item is paired with all of the other.
 
         For an unknown user or item, the prediction rests on what is known.
         """
         return self._clipped(self._predict(*self._pairs(users, items)), clip)
-
-    def _pairs(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.user_vocabulary.find(as_ids(users, "user"))
-        columns = self.item_vocabulary.find(as_ids(items, "item"))
-        if len(rows) != len(columns):
-            if 1 not in (len(rows), len(columns)):
-                raise ValueError(f"there are {len(rows)} users but {len(columns)} items")
-            rows, columns = (side.copy() for side in np.broadcast_arrays(rows, columns))
-        return rows, columns
 
     def predict_matrix(
         self, users: Any = None, items: Any = None, *, clip: bool = True
@@ -264,31 +219,6 @@ class Model(Estimator):
         """The predicted ratings to put beside a list, for a model that shows them."""
         return None
 
-    def _profile(self, ratings: Any) -> SparseRows:
-        if not hasattr(ratings, "items"):
-            liked = self.scale[1] if self.has_values else 1
-            ratings = dict.fromkeys(np.asarray(as_ids(ratings, "item")).tolist(), liked)
-        ratings = dict(ratings.items())
-        columns = self.item_vocabulary.find(as_ids(list(ratings), "item"))
-        values = as_values(list(ratings.values()))
-        if len(values):
-            self._check_on_scale(values.min(), values.max())
-        if unknown := int((columns < 0).sum()):
-            example = list(ratings)[columns.argmin()]
-            message = (
-                f"left out {unknown} item(s) that the model does not know, such as {example!r}"
-            )
-            warn(message)
-        order = columns.argsort()[unknown:]
-        offsets = np.array([0, len(order)], np.int64)
-        return SparseRows(offsets, columns[order], values[order], len(self.item_vocabulary))
-
-    def _check_on_scale(self, low: float, high: float) -> None:
-        # A scale that was only inferred may be a little narrow; far outside it lies another scale.
-        margin = (self.scale[1] - self.scale[0]) / 2 or np.inf
-        if self.has_values and (low < self.scale[0] - margin or high > self.scale[1] + margin):
-            checked_scale(self.scale, low, high)
-
     def _select(
         self,
         score: Callable[[slice], np.ndarray],
@@ -336,28 +266,6 @@ class Model(Estimator):
         rows = known.find_all(queries)
         lines, found, scores = flatten(*nearest(rows, min(n, len(known))))
         return known.at(rows[lines]), known.at(found), scores.clip(-1, 1)
-
-    def _liking_line(self) -> tuple[float, float]:
-        """The gain and offset from a rating to how much it speaks for an item: 1 on average."""
-        farthest = max(abs(end - self.mean_rating) for end in self.scale)
-        gain = self.has_values / max(self.deviation / LIKING_PER_DEVIATION, farthest / 2)
-        return gain, 1 - gain * self.mean_rating
-
-    def _liking(self, values: np.ndarray) -> np.ndarray:
-        gain, offset = self._liking_line()
-        return values * gain + offset
-
-    @cached_property
-    def _appeal(self) -> np.ndarray:
-        """From 0 to 1: how many people chose each item, weighted by how much they liked it."""
-        gain, _ = self._liking_line()
-        appeal = np.maximum(self.item_counts + gain * self.item_sums, 0)
-        return (appeal / (appeal.max() or 1)).astype(np.float32)
-
-    @cached_property
-    def _item_effects(self) -> np.ndarray:
-        """How far each item's damped mean lies above the mean, and a last 0 for unknown ones."""
-        return np.append(self.item_sums / (self.item_counts + ITEM_DAMPING), 0).astype(np.float32)
 
     def _bonus(self, rank_by: str) -> np.ndarray:
         """What turns a predicted rating into the score to rank by."""

@@ -49,7 +49,7 @@ class FunkSVD(FactorModel):
     """
 
     objective: Literal["rating", "ranking"] | None = None
-    epochs: int | None = None
+    epochs: int = 30
     learning_rate: float | None = None
     regularization: float | None = None
     prior_strength: float | None = None
@@ -62,7 +62,7 @@ class FunkSVD(FactorModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("objective", self.objective or "rating", OBJECTIVES)
-        check_whole("epochs", 1 if self.epochs is None else self.epochs)
+        check_whole("epochs", self.epochs)
         check_whole("patience", self.patience)
         for name in ("learning_rate", "regularization", "prior_strength"):
             if getattr(self, name) is not None:
@@ -147,7 +147,7 @@ class FunkSVD(FactorModel):
         self, plan: Plan, runner: LocalRunner, ratings: Ratings, validation: Ratings | None
     ) -> dict[str, Any]:
         """Everything that decides a run's bits."""
-        options = self.get_params() | {"epochs": plan.epochs, "learning_rate": plan.rate}
+        options = self.get_params() | {"learning_rate": plan.rate}
         del options["threads"]
         return options | {
             "the training data's fingerprint": ratings.fingerprint(),

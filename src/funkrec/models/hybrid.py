@@ -9,6 +9,7 @@ import numpy as np
 from funkrec.files.atomic import PathLike
 from funkrec.models.base import Model
 from funkrec.models.funksvd import FunkSVD
+from funkrec.models.informed import Informed
 from funkrec.ratings import Ratings
 from funkrec.sparse import SparseRows
 
@@ -21,7 +22,7 @@ class Hybrid(Model):
     """
 
     rank: int = 64
-    epochs: int | None = None
+    epochs: int = 30
     seed: int = 0
 
     learnt: ClassVar = {"rating_model": "model", "ranking_model": "model"}
@@ -78,7 +79,7 @@ class Hybrid(Model):
 
     def _share_ids(self) -> None:
         """Hold the ranking model's ids, counts and seen items once, for all three."""
-        shared = {name: getattr(self.ranking_model, name) for name in Model.learnt}
+        shared = {name: getattr(self.ranking_model, name) for name in Informed.learnt}
         for model in (self, self._predictor):
             vars(model).update(shared)
 

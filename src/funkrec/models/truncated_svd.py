@@ -11,7 +11,7 @@ from funkrec.ratings import Ratings
 from funkrec.sparse import SparseRows
 
 # Lists add an item's general appeal, worth this many typical ratings to someone unknown.
-APPEAL_WEIGHT = 4.0
+APPEAL_WEIGHT = 7.0
 RATINGS_TO_HALVE_APPEAL = 3
 
 

@@ -22,9 +22,8 @@ class Objective:
 
     model: "FunkSVD"
 
-    default_epochs = 30
     rate_times_epochs = 1.2  # so fewer epochs take longer steps
-    bias_rate_share = 0.5
+    bias_rate_share = 0.75
     unchosen_per_rating = 0
 
     @property
@@ -80,14 +79,13 @@ class Objective:
 
     def plan(self, ratings: Ratings) -> Plan:
         model, (gain, offset) = self.model, self.line()
-        epochs = model.epochs or self.default_epochs
         # Fitting a target t takes factors whose squares add up to about 2t, and a step is only
         # stable while the rate times that sum stays small. So outliers lower the default rate.
         largest = max(1, *(abs(end * gain + offset) for end in ratings.summary.extremes))
-        rate = min(self.rate_times_epochs / epochs, HIGHEST_DEFAULT_RATE, 0.6 / largest)
+        rate = min(self.rate_times_epochs / model.epochs, HIGHEST_DEFAULT_RATE, 0.6 / largest)
         mean_square = (model.mean_rating * gain + offset) ** 2 + (model.deviation * gain) ** 2
         return Plan(
-            epochs=epochs,
+            epochs=model.epochs,
             seed=model.seed,
             rate=model.learning_rate or rate,
             decay=model.decay,
@@ -112,13 +110,12 @@ class Objective:
 class Ranking(Objective):
     """Chosen pairs have a target near 1, higher the better they were rated; random pairs have 0."""
 
-    default_epochs = 20
-    rate_times_epochs = 2.0
+    rate_times_epochs = 2.4
     bias_rate_share = 0.1
     unchosen_per_rating = 5
     unit = 1.0
     centre = 0.0
-    default_shrinkage = (0.008, 3.0)
+    default_shrinkage = (0.007, 3.0)
 
     def line(self) -> tuple[float, float]:
         return self.model._liking_line()

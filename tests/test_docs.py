@@ -1,0 +1,41 @@
+"""Runs the manual's Python examples and its `funkrec` commands, page by page."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from support import ROOT
+
+from funkrec.cli import run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
+def test_examples(page, small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = small.to_frame().set_axis(["userId", "movieId", "rating"], axis=1)
+    table.to_csv("ratings.csv", index=False)
+    films = table[["movieId"]].drop_duplicates()
+    genres = np.where(films["movieId"] % 2, "Comedy|Drama", "Horror")
+    films.assign(title="A film (1995)", genres=genres).to_csv("movies.csv", index=False)
+    names = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for line in code.splitlines():
+            if line.startswith("funkrec "):
+                assert run(shlex.split(line, comments=True)[1:]) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)[#)]", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
