@@ -57,6 +57,11 @@ def check_whole(name: str, value: Any, least: int = 1, most: float = math.inf) -
         raise ValueError(f"{name} must be a whole number from {least}{limit}, not {value!r}")
 
 
+def check_threads(threads: int | None) -> None:
+    if threads is not None:
+        check_whole("threads", threads, 1, MAX_THREADS)
+
+
 def check_number(name: str, value: object, *, positive: bool = False) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (positive and not value):
         least = "above 0" if positive else "from 0 up"

@@ -90,15 +90,13 @@ class Regression:
         weights[:], scales[:] = row_weights, row_scales
 
         def run(at: slice) -> None:
-            problem: Any = self.features, self._columns, self._square, self._pull, self._size
-            own: Any = weights[at], scales[at], solutions[at], losses[at]
-            kernels.rows.solve(
+            arguments: Any = (
                 *(rows.offsets[at.start : at.stop + 1], rows.columns, rows.values),
-                *problem,
-                *own,
-                floors=None if floors is None else floors[at],
-                key=key,
+                *(self.features, self._columns, self._square, self._pull, self._size),
+                *(weights[at], scales[at], solutions[at], losses[at]),
+                *(None if floors is None else floors[at], key),
             )
+            kernels.rows.solve(*arguments)
 
         parallel_map(run, rows.row_spans(ENTRIES_PER_TASK, ENTRIES_PER_ROW), threads)
         return losses

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +14,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 CHUNK = 1 << 18  # elements per NumPy call: past the call's overhead, within the cache
+# Set within a map that occupies every thread, so that maps inside it start no more.
+_IS_BUSY = ContextVar("is_busy", default=False)
 
 
 def thread_count(requested: int | None = None) -> int:
@@ -47,14 +50,17 @@ def parallel_map(
 ) -> list[Result]:
     """`map` on several threads, the caller's among them. An error or Ctrl-C stops them all."""
     tasks = list(tasks)
-    if len(tasks) < 2:
+    if len(tasks) < 2 or _IS_BUSY.get():
         return [function(task) for task in tasks]
     waiting = list(enumerate(tasks))[::-1]
     results: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
     lock = threading.Lock()
 
+    count = thread_count(threads)
+
     def work() -> None:
+        _IS_BUSY.set(len(tasks) >= count)
         while not errors:
             with lock:
                 if not waiting:
@@ -65,14 +71,13 @@ def parallel_map(
             except BaseException as error:
                 errors[number] = error
 
-    helpers = [
-        threading.Thread(target=work) for _ in range(min(thread_count(threads), len(tasks)) - 1)
-    ]
+    helpers = [threading.Thread(target=work) for _ in range(min(count, len(tasks)) - 1)]
     for helper in helpers:
         helper.start()
     try:
         work()
     finally:
+        _IS_BUSY.set(False)
         with lock:
             waiting.clear()
         for helper in helpers:

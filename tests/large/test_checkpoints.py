@@ -15,7 +15,7 @@ import funkrec as fr
 from funkrec.training import epochs
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and limits")
-EPOCHS = 120
+EPOCHS = 800  # enough that every kill comes before the end
 
 
 def interrupt_after(monkeypatch, count):

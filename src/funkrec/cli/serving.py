@@ -21,7 +21,7 @@ from funkrec.cli.options import (
     pairs_in,
 )
 from funkrec.cli.output import Columns, check_outputs, emit, note
-from funkrec.ids import Vocabulary, as_ids
+from funkrec.ids import Ids, Vocabulary, is_text, parse_integers, to_arrow
 from funkrec.parallel import thread_count
 
 Users = Annotated[list[str] | None, Option("--user", "-u", help="A user's id; may be repeated.")]
@@ -30,35 +30,31 @@ CHECKED_BYTES = 64 << 20  # a larger model is mapped, so that one answer does no
 
 
 def _load(path: Path, threads: int | None = None) -> Any:
-    model = fr.load(path, mmap=path.stat().st_size > CHECKED_BYTES)
-    model.threads = fr.Popular(threads=threads).threads
-    return model
+    return fr.load(path, mmap=path.stat().st_size > CHECKED_BYTES, threads=threads)
 
 
 def _typed(texts: Iterable[str], known: Vocabulary, *, warn: bool = True) -> np.ndarray:
-    """Ids from the command line, in the model's type."""
-    # Commas part several ids, except in an id that the model knows.
-    texts = [
-        part
-        for text in texts
-        for part in (
-            [text]
-            if known.is_text and known.find(np.array([text], object)) >= 0
-            else text.split(",")
-        )
-    ]
-    if known.is_text:
-        ids = np.array(texts, dtype=object)
-    else:
-        for text in texts:
-            if not text.removeprefix("-").isdecimal() or str(int(text)) != text or len(text) > 20:
-                raise ValueError(
-                    f"the model's {known.what} ids are integers, and {text!r} is not one"
-                )
-        ids = as_ids([int(text) for text in texts], known.what)
+    """Ids from the command line, in the model's type. Commas part them, except in a known id."""
+    parts: list[str] = []
+    for text in texts:
+        is_known = known.is_text and known.find(np.array([text], object))[0] >= 0
+        parts += [text] if is_known else text.split(",")
+    ids = _in_type_of(known, np.array(parts, object))
     for unknown in ids[known.find(ids) < 0].tolist()[: 5 * warn]:
         note(f"warning: the {known.what} {unknown!r} is not in the training data")
     return ids
+
+
+def _in_type_of(known: Vocabulary, ids: Ids) -> Ids:
+    if is_text(ids) == known.is_text:
+        return ids
+    if known.is_text:
+        return to_arrow(ids, text=True)
+    numbers, exact = parse_integers(to_arrow(ids, text=True))
+    if not exact.all():
+        odd = np.asarray(ids).item(exact.argmin())
+        raise ValueError(f"the model's {known.what} ids are integers, and {odd!r} is not one")
+    return numbers
 
 
 def _with_titles(pieces: Iterable[Columns], model: Any, items: Path | None) -> Iterable[Columns]:
@@ -103,18 +99,9 @@ def predict(
     if pairs and not (users or item_ids):
         from funkrec.files.reading import Reader
 
-        types = [
-            str if side.is_text else int for side in (model.user_vocabulary, model.item_vocabulary)
-        ]
-        reader = Reader(
-            user=user_column,
-            item=item_column,
-            rating=False,
-            time=False,
-            user_type=types[0],
-            item_type=types[1],
-        )
-        batches = (batch[:2] for batch in reader.batches_of_files(pairs))
+        reader = Reader(user=user_column, item=item_column, rating=False, time=False)
+        sides = model.user_vocabulary, model.item_vocabulary
+        batches = (map(_in_type_of, sides, batch) for batch in reader.batches_of_files(pairs))
     elif users and item_ids and not pairs:
         batches = [(_typed(users, model.user_vocabulary), _typed(item_ids, model.item_vocabulary))]
     else:

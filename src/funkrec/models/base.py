@@ -53,8 +53,10 @@ class Model(Informed):
         """Whether `predict` gives ratings. If not, it gives the scores that order lists."""
         return True
 
-    def fit(self, ratings: Ratings) -> Self:
+    def fit(self, ratings: Ratings, validation: Ratings | None = None) -> Self:
         """Learn from ratings, forgetting anything learnt before."""
+        if validation is not None:
+            raise ValueError("only FunkSVD and Hybrid stop early, and so take a validation set")
         return self._fit_afresh(ratings)
 
     def _fit_afresh(self, ratings: Ratings, **inputs: Any) -> Self:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from funkrec.checks import MAX_THREADS, NotFittedError, check_whole
+from funkrec.checks import NotFittedError, check_threads
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -19,8 +19,7 @@ class Estimator:
     learnt: ClassVar[dict[str, str | None]] = {}
 
     def __post_init__(self) -> None:
-        if self.threads is not None:
-            check_whole("threads", self.threads, 1, MAX_THREADS)
+        check_threads(self.threads)
 
     @classmethod
     def all_learnt(cls) -> dict[str, str | None]:

@@ -59,6 +59,12 @@ class Neighbourhood(Baseline):
         super()._fit(ratings)
         self.ratings = ratings.matrix
 
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        # The kernel's workspace has room for each pair once.
+        if ((np.diff(self.ratings.columns) <= 0) & (np.diff(self.ratings.rows_at()) == 0)).any():
+            raise ValueError("its ratings are out of order")
+
     @cached_property
     def _sides(self) -> dict[str, "Side"]:
         return {}

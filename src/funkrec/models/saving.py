@@ -6,6 +6,7 @@ import numpy as np
 
 import funkrec
 from funkrec.catalog import Catalog
+from funkrec.checks import check_threads
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike
 from funkrec.ids import Vocabulary
@@ -23,15 +24,16 @@ def save(model: Model, path: PathLike, seen: bool) -> None:
     write_archive(path, "model", VERSION, _pack(model))
 
 
-def load(path: PathLike, *, mmap: bool = False) -> Any:
+def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> Any:
     """The model in a file. Loading runs no code from it.
 
     `mmap=True` opens a large model at once and reads its parts as they are used. It skips the
     checksum, and the file must not be overwritten in place while the model is in use.
     """
+    check_threads(threads)
     content = read_archive(path, "model", VERSION, mmap=mmap)
     with reporting_damage(path, "model"):
-        return _unpack(content, {})
+        return _unpack(content, {}, threads)
 
 
 def _pack(model: Model) -> dict[str, Any]:
@@ -49,18 +51,20 @@ def _pack(model: Model) -> dict[str, Any]:
     return content
 
 
-def _unpack(content: dict[str, Any], sizes: dict[str, int]) -> Model:
+def _unpack(content: dict[str, Any], sizes: dict[str, int], threads: int | None) -> Model:
     if content["model"] not in MODEL_NAMES.values():
         raise ValueError(f"the model {content['model']!r} is unknown")
     options = content["options"]
     if "catalog" in options:
         options["catalog"] = Catalog.from_tree(options["catalog"])
-    model = getattr(funkrec, content["model"])(**options)
+    model = getattr(funkrec, content["model"])(threads=threads, **options)
     state = model.get_params()
     for name, shape in model.all_learnt().items():
         value = content[name]
         if shape == "model":
-            value = value and _unpack(value, {side: sizes[side] for side in ("users", "items")})
+            value = value and _unpack(
+                value, {side: sizes[side] for side in ("users", "items")}, threads
+            )
         elif shape and not (name == "seen" and value is None):
             _check_shape(name, value, shape, sizes)
         state[name] = value
