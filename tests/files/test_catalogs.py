@@ -53,6 +53,7 @@ def test_a_frame_with_lists_text_and_numbers():
         ("id,title\n1,A\n\n1,B\n", "line 4: the item 1 is listed twice"),
         ("id,title\n1,A\n,B\n", "line 3: the item id is missing"),
         ("id,price\n1,2\n2,3\n3,cheap\n", "line 4: the price 'cheap' is not a number"),
+        ("id,price\n1,2\nTotal,2\n", "line 3: this is a row of totals"),
         ("title,genres\nA,B\n", "no item column"),
     ],
 )

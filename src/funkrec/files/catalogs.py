@@ -161,7 +161,10 @@ class Rows:
 
     def items(self, from_file: bool) -> tuple[Vocabulary, np.ndarray]:
         try:
-            ids = cells.ids_from(self.columns[self._item_column], "item", self._table.is_text)
+            column = self.columns[self._item_column]
+            if str(column[-1]).casefold().rstrip(":") in ("total", "sum"):
+                raise RowError(len(column) - 1, "this is a row of totals, and not an item")
+            ids = cells.ids_from(column, "item", self._table.is_text)
             return Vocabulary.encode(ids, "item", from_file)
         except RowError as error:
             raise ValueError(f"{self.place(error.row)}: {error.problem}") from None
