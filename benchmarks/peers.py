@@ -34,7 +34,7 @@ def as_ranker(train, user_factors, item_factors):
 
 
 class Libmf:
-    def __init__(self, rank, epochs, threads=2, shrinkage=0.05, rate=0.1, bins=20):
+    def __init__(self, rank, epochs, threads=2, shrinkage=0.05, rate=0.1, bins=8):
         with warnings.catch_warnings(action="ignore"):
             self.library = pytest.importorskip("libmf.mf")
         shrinkages = {

@@ -17,7 +17,7 @@ import sys, numpy as np, pandas as pd
 from libmf import mf
 frame = pd.read_csv(sys.argv[1])
 users, items = pd.factorize(frame["user"]), pd.factorize(frame["item"])
-model = mf.MF(k=64, nr_iters=8, nr_threads=2, nr_bins=20, lambda_p1=0, lambda_q1=0, quiet=True,
+model = mf.MF(k=64, nr_iters=8, nr_threads=2, nr_bins=8, lambda_p1=0, lambda_q1=0, quiet=True,
               lambda_p2={shrinkage}, lambda_q2={shrinkage}, eta={rate}, copy_data=False)
 model.fit(np.column_stack([users[0], items[0], frame["rating"]]))
 np.savez(sys.argv[2], model.p_factors(), model.q_factors(), users[1], items[1])

@@ -28,7 +28,7 @@ static inline void restore_denormals(unsigned mode) { (void)mode; }
 #ifdef __GNUC__
 /* Kernels specialise a function by calling it with constants, which needs it inlined. */
 #undef CYTHON_INLINE
-#define CYTHON_INLINE inline __attribute__((always_inline))
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
 #define prefetch(address) __builtin_prefetch(address)
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int vec_mask __attribute__((vector_size(4 * LANES)));

@@ -80,7 +80,8 @@ def on_cluster(local: LocalRunner, client: Any, ratings: Ratings) -> LocalRunner
     client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
     own = instruction_sets()
     allowed = own[: own.index(local.instruction_set) + 1]
-    theirs = client.run(instruction_sets).values()
+    answers = client.run(instruction_sets, on_error="return").values()
+    theirs = [sets for sets in answers if isinstance(sets, list)]  # a worker may just have died
     common = [name for name in allowed if all(name in sets for sets in theirs)][-1]
     state = local.blocks, local.users, local.items, local.threads
     return ClusterRunner(*state, client, ratings, instruction_set=common)
@@ -129,14 +130,17 @@ class ClusterRunner(LocalRunner):
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
+        lost = StaleStripes, CancelledError, KilledWorker, CommClosedError
         for attempts_left in reversed(range(ATTEMPTS)):
+            if not self._remote:
+                self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
             try:
                 if not self._remote:
                     self._scatter()
                     for tasks, rule in self._since_gather:
                         self.client.gather(self._submit(tasks, rule))
                 return action()
-            except (StaleStripes, CancelledError, KilledWorker, CommClosedError) as error:
+            except (*lost, ConnectionError, TimeoutError) as error:
                 self._remote = []
                 if not attempts_left:
                     raise ConnectionError(f"the cluster lost workers {ATTEMPTS} times") from error
@@ -149,7 +153,6 @@ class ClusterRunner(LocalRunner):
         ]
 
     def _scatter(self) -> None:
-        self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
         workers = sorted(self.client.nthreads())
         # With a number of workers that is no power of two, more groups share out more evenly.
         groups = power_of_two_below(len(workers))
@@ -158,7 +161,9 @@ class ClusterRunner(LocalRunner):
         self._step = 0
         self._remote = [
             [
-                self.client.scatter(Travelling(span), workers=[home], hash=False, direct=True)
+                self.client.scatter(
+                    Travelling(span), workers=[home], hash=False, direct=True, timeout=2
+                )
                 for span, home in zip(side, self._homes, strict=True)
             ]
             for side in self._groups()
