@@ -2,18 +2,28 @@
 
 import sys
 import tracemalloc
+from functools import partial
 from statistics import geometric_mean
 
+import numpy as np
 import pytest
-from measuring import DENSE, SHAPES, best_time, generated, rmse, run, triplets
+from measuring import DENSE, SHAPES, SPARSE, best_time, generated, rmse, run, triplets
 from peers import Libmf, best_libmf, indexed
 from results import seconds
 
 import funkrec as fr
-from funkrec.synthetic import generate
+from funkrec.parallel import parallel_map
 
 RANKS = [16, 33, 64, 101, 128]
 ratios = {}  # of both shapes, for the overall mean
+
+
+def fit_funksvd(ratings, rank, threads, epochs):
+    fr.FunkSVD(rank=rank, epochs=epochs, threads=threads).fit(ratings)
+
+
+def fit_libmf(rows, rank, threads, epochs):
+    Libmf(rank, epochs, threads).fit(rows)
 
 
 def updates_per_second(fit, size, few, many, rounds):
@@ -32,16 +42,13 @@ def test_updates_per_second(race, shape):
     for rank in RANKS:
         rates = {}
         for threads in (1, 2):
-
-            def ours(epochs, rank=rank, threads=threads):
-                fr.FunkSVD(rank=rank, epochs=epochs, threads=threads).fit(ratings)
-
-            def theirs(epochs, rank=rank, threads=threads):
-                Libmf(rank, epochs, threads).fit(rows)
-
+            ours, theirs = (
+                partial(fit_funksvd, ratings, rank, threads),
+                partial(fit_libmf, rows, rank, threads),
+            )
             rates[threads] = updates_per_second(ours, len(ratings), 2, 10, rounds=2)
             peer = updates_per_second(
-                theirs, len(ratings), 2, 10 if shape == DENSE else 5, rounds=1
+                theirs, len(ratings), 2, 10 if shape == DENSE else 6, rounds=1
             )
             ratio = ratios[shape, rank, threads] = rates[threads] / peer
             case = f"{shape}, rank {rank}, {threads} thread{'s' * (threads > 1)}"
@@ -61,16 +68,27 @@ def test_updates_per_second(race, shape):
         race.report("Both shapes: geometric mean", "", "", f"{mean:.1f}x", "5x", mean >= 5)
 
 
-def test_the_limit_when_every_row_is_in_the_cache(race):
-    ratings = fr.Ratings(*generate(1000, 400, 30_000))
-    race.time(lambda: fr.FunkSVD(threads=1).fit(ratings))
-    for rank in (16, 64, 128):
-
-        def fit(epochs, rank=rank):
-            fr.FunkSVD(rank=rank, epochs=epochs, threads=1).fit(ratings)
-
-        rate = updates_per_second(fit, len(ratings), 10, 1000, rounds=2)
-        race.report(f"Rank {rank} with every row in the cache, 1 thread", f"{rate / 1e6:.0f} M/s")
+def test_the_machines_limits(race):
+    """An update takes 8 operations per factor, and reads and writes two rows."""
+    square, large = np.ones((2000, 2000), np.float32), np.ones((2, 1 << 27), np.float32)
+    product, _ = race.time(lambda: square @ square)
+    sweep, _ = best_time(lambda: parallel_map(lambda half: np.negative(half, out=half), large))
+    operations, traffic = 2 * 2000**3 / product, 2 * large.nbytes / sweep
+    limits = {
+        DENSE: (operations / (8 * 64), f"BLAS: {operations / 1e9:.0f} GFLOP/s"),
+        SPARSE: (traffic / (4 * 4 * 64), f"a sweep of memory: {traffic / 1e9:.0f} GB/s"),
+    }
+    for shape, (limit, source) in limits.items():
+        ratings = generated(shape)
+        fit = partial(fit_funksvd, ratings, 64, 2)
+        rate = updates_per_second(fit, len(ratings), 2, 10, rounds=2)
+        kind = "arithmetic" if shape == DENSE else "memory"
+        cells = (
+            f"{rate / 1e6:.0f} M/s",
+            f"{source}, or {limit / 1e6:.0f} M/s",
+            f"{rate / limit:.0%}",
+        )
+        race.report(f"{shape} at rank 64 against the {kind} limit", *cells)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
