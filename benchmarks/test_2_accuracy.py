@@ -44,7 +44,12 @@ def test_funksvd_error(race, name):
     users, items = rows[:, :2].T.astype(int)
     predictions = np.nan_to_num(peer.predict(users, items), nan=train.summary.mean)
     report("cmfrec", peers.error_of(predictions, rows, train), seconds(peer_time))
-    grid = {"rank": [64, 128], "epochs": [20, 60], "shrinkage": [0.03, 0.05, 0.08, 0.12, 0.2]}
+    grid = {
+        "bins": [20],
+        "rank": [64, 128],
+        "epochs": [20, 60],
+        "shrinkage": [0.03, 0.05, 0.08, 0.12, 0.2],
+    }
     report("LIBMF", peers.best_libmf(train, test, **grid)[0], "best of 20 on the test set", 1.002)
 
 
