@@ -12,7 +12,7 @@ from peers import Libmf, best_libmf, indexed
 from results import seconds
 
 import funkrec as fr
-from funkrec.parallel import parallel_map
+from funkrec.core.parallel import parallel_map
 
 RANKS = [16, 33, 64, 101, 128]
 ratios = {}  # of both shapes, for the overall mean

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import CLEAN, SAMPLES, rows, shared_file
 
 import funkrec as fr
-from funkrec.files import source
+from funkrec.files import unpacking
 
 TEXT = (SAMPLES / "clean.csv").read_text()
 FRAME = pd.DataFrame(CLEAN, columns=["user", "item", "rating"])
@@ -157,7 +157,7 @@ def test_late_surprises_are_kept_exactly(write):
 
 
 def test_the_netflix_layout_across_pieces(write, monkeypatch):
-    monkeypatch.setattr(source, "PIECE_BYTES", 64)
+    monkeypatch.setattr(unpacking, "PIECE_BYTES", 64)
     text = "".join(
         f"{item}:\n" + "".join(f"{u},3,2005-09-06\n" for u in range(9)) for item in (1, 2)
     )
@@ -167,7 +167,7 @@ def test_the_netflix_layout_across_pieces(write, monkeypatch):
 
 
 def test_the_first_piece_settles_how_dates_are_written(write, monkeypatch):
-    monkeypatch.setattr(source, "PIECE_BYTES", 64)
+    monkeypatch.setattr(unpacking, "PIECE_BYTES", 64)
     text = "user,item,rating,rated_on\n0,0,1,13/01/1970\n"
     text += "".join(f"1,{item},1,02/01/1970\n" for item in range(20))
     assert fr.read_ratings(write(text)).times[-1] == 86400

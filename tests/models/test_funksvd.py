@@ -157,7 +157,7 @@ def test_someone_new_gets_the_ridge_solution(small):
         (fr.Hybrid(), ndcg, 0.1),
         (fr.TruncatedSVD(), ndcg, 0.1),
     ],
-    ids=repr,
+    ids=lambda value: getattr(value, "__name__", repr(value)),
 )
 def test_users_added_by_update_do_nearly_as_well_as_retrained(movielens, model, measure, loss):
     train, test = movielens.split(0.2)

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 import funkrec
-from funkrec.cli import analysing, learning, serving
+from funkrec.cli import evaluate, recommend, train
 from funkrec.cli.output import note
 
 app = typer.Typer(
@@ -19,9 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(learning.demo, learning.train, learning.prepare),
-    *(serving.predict, serving.recommend, serving.similar, serving.info),
-    *(analysing.evaluate, analysing.compare, analysing.tune, analysing.svd),
+    *(train.demo, train.train, train.prepare),
+    *(recommend.predict, recommend.recommend, recommend.similar, recommend.info),
+    *(evaluate.evaluate, evaluate.compare, evaluate.tune, evaluate.svd),
 ):
     app.command()(command)
 

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import funkrec as fr
-from funkrec.checks import check_choice
 from funkrec.cli.output import Format
+from funkrec.core.checks import check_choice
 from funkrec.models import MODEL_NAMES
 
 Files = Annotated[list[Path], Argument(help="Ratings files or a store; - is standard input.")]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import funkrec
-from funkrec.checks import check_choice, import_extra
+from funkrec.core.checks import check_choice, import_extra
 from funkrec.files.atomic import check_target, replacing
-from funkrec.results import cell_text
+from funkrec.files.table import cell_text
 
 Columns = Mapping[str, Any]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.checks import check_whole
+from funkrec.core.checks import check_whole
+from funkrec.core.progress import Progress
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model, check_ratings
 from funkrec.evaluation.metrics import evaluate, parse_metrics
-from funkrec.models.base import Model, check_ratings
-from funkrec.progress import Progress
-from funkrec.ratings import Ratings
-from funkrec.results import Table
+from funkrec.files.table import Table
 
 Folds = dict[str, np.ndarray]
 TIMES = ("fit_seconds", "test_seconds")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.checks import warn
-from funkrec.models.base import Model, check_ratings
-from funkrec.parallel import spans
-from funkrec.ratings import Ratings
+from funkrec.core.errors import warn
+from funkrec.core.parallel import spans
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model, check_ratings
 
 ERROR_METRICS: dict[str, tuple[Callable, Callable]] = {
     "rmse": (np.square, np.sqrt),

@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from funkrec.checks import DivergenceError, check_whole, import_extra
+from funkrec.core.checks import check_whole, import_extra
+from funkrec.core.errors import DivergenceError
+from funkrec.core.progress import Progress
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model, check_ratings
 from funkrec.evaluation.metrics import default_metrics, evaluate, parse_metrics
-from funkrec.models.base import Model, check_ratings
-from funkrec.progress import Progress
-from funkrec.ratings import Ratings
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 

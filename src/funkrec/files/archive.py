@@ -15,10 +15,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from funkrec.arrays import checksum
+from funkrec.core.arrays import checksum
+from funkrec.data.ids import Texts, Vocabulary
 from funkrec.files.atomic import PathLike, replacing
-from funkrec.ids import Texts, Vocabulary
-from funkrec.sparse import SparseRows
+from funkrec.linalg.csr import CSR
 
 KEY = "funkrec"
 DTYPES = {"F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8", "U8": "u1", "U64": "<u8"}
@@ -26,7 +26,7 @@ DTYPES = {"F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8", "U8": "u1", "U
 CLASSES: dict[str, tuple[type, tuple[str, ...]]] = {
     "Texts": (Texts, ("data", "offsets")),
     "Vocabulary": (Vocabulary, ("sorted_ids", "what", "from_file")),
-    "SparseRows": (SparseRows, ("offsets", "columns", "values", "width")),
+    "SparseRows": (CSR, ("offsets", "columns", "values", "width")),
 }
 
 
@@ -39,9 +39,9 @@ def write_archive(path: PathLike, kind: str, version: int, content: dict[str, An
             if names.setdefault(id(node), name) == name:
                 tensors[name] = np.ascontiguousarray(node)
             return {"$tensor": names[id(node)]}
-        if type(node).__name__ in CLASSES:
-            fields = CLASSES[type(node).__name__][1]
-            node = {"$class": type(node).__name__} | {key: getattr(node, key) for key in fields}
+        for stored_name, (kind_, fields) in CLASSES.items():
+            if type(node) is kind_:
+                node = {"$class": stored_name} | {key: getattr(node, key) for key in fields}
         if isinstance(node, dict):
             return {key: pack(value, f"{name}.{key}".lstrip(".")) for key, value in node.items()}
         if isinstance(node, list | tuple):

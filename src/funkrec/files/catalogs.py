@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funkrec.arrays import offsets_of
-from funkrec.catalog import LIST_MARK, Catalog
-from funkrec.checks import RowError
-from funkrec.files import cells
-from funkrec.files.columns import Column, position_of, role_of, simplified
-from funkrec.files.delimited import NUMBER, Source
-from funkrec.files.tables import frame_source, open_table
-from funkrec.ids import Texts, Vocabulary, is_arrow_text
+from funkrec.core.arrays import offsets_of
+from funkrec.core.errors import RowError
+from funkrec.data.catalog import LIST_MARK, Catalog
+from funkrec.data.ids import Texts, Vocabulary, is_arrow_text
+from funkrec.data.tables import cells
+from funkrec.data.tables.columns import Column, position_of, role_of, simplified
+from funkrec.data.tables.frames import frame_source
+from funkrec.data.tables.source import NUMBER, Source
+from funkrec.files.formats import open_table
 
 ZIP_MEMBERS = ("movies.", "u.item")
 NAMES = {

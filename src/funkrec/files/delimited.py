@@ -12,35 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from funkrec.checks import MAX_LINE_BYTES
-from funkrec.files.source import NOT_TEXT
+from funkrec.core.checks import MAX_LINE_BYTES
+from funkrec.data.tables.source import NUMBER, Piece, Source
+from funkrec.files.unpacking import NOT_TEXT
 
 SEPARATORS = ["::", "\t", ";", ",", "|"]  # on a tie, the earlier one wins
 SPACES = " "
 STAND_IN = "\x1f"  # for "::", since parsers take one character
 HEAD_LINES = 200
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 ITEM_HEADING = re.compile(rb"^([^\s,;:]+):[ \t]*$", re.MULTILINE)
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-
-
-@dataclass
-class Piece:
-    """Some rows of a file, not yet parsed. `place` says where a row of the table came from."""
-
-    parse: Callable[[list[int]], list[pa.Array]]  # the columns at these positions
-    place: Callable[[int], str]
-
-
-@dataclass
-class Source:
-    header: list[str] | None
-    width: int
-    first_rows: list[list[str]]
-    pieces: Iterator[Piece]
-    is_text: bool = False  # else the columns come with their types
-    under_item_headings: bool = False  # the Netflix Prize layout
 
 
 @dataclass(frozen=True)

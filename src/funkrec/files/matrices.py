@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.checks import RowError
-from funkrec.files import cells
-from funkrec.files.columns import is_ratings_header, role_of
-from funkrec.files.delimited import NUMBER, Source
-from funkrec.files.reading import ZIP_MEMBERS, Reader
-from funkrec.files.source import opened
-from funkrec.files.tables import open_table, parse_matrix_market
+from funkrec.core.errors import RowError
+from funkrec.data.ratings import Ratings
+from funkrec.data.tables import cells
+from funkrec.data.tables.columns import is_ratings_header, role_of
+from funkrec.data.tables.reader import Reader
+from funkrec.data.tables.source import NUMBER, Source
+from funkrec.files.formats import open_table, parse_matrix_market
+from funkrec.files.reading import ZIP_MEMBERS
+from funkrec.files.unpacking import opened
 
 
 def read_matrix(path: Path, **options: Any) -> Any:
@@ -35,7 +37,10 @@ def read_matrix(path: Path, **options: Any) -> Any:
             or {"user", "item"} <= set(map(role_of, source.header or []))
             or _has_times(source)
         ):
-            return reader.assemble(reader.batches(source), from_file=True).to_sparse()
+            events = reader.assemble(reader.batches(source), from_file=True)
+            return (
+                Ratings.__new__(Ratings)._arrange(events, reader.scale, reader.repeats).to_sparse()
+            )
         return _dense(source, has_labels=reader.layout == "wide")
 
 

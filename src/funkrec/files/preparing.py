@@ -14,16 +14,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from funkrec.arrays import Allocate
-from funkrec.checks import check_share
+from funkrec.core.arrays import Allocate
+from funkrec.core.checks import check_share
+from funkrec.core.parallel import thread_count
+from funkrec.core.progress import Progress
+from funkrec.data.events import Events
+from funkrec.data.ids import Ids, Vocabulary, join_ids, to_arrow
+from funkrec.data.ratings import Ratings
+from funkrec.data.splits import hold_out
+from funkrec.data.tables.reader import Batch, Reader
 from funkrec.files.atomic import PathLike, remove_leftovers, workspace
-from funkrec.files.reading import Batch, Reader
-from funkrec.ids import Ids, Vocabulary, join_ids, to_arrow
-from funkrec.parallel import thread_count
-from funkrec.progress import Progress
-from funkrec.ratings import Ratings
-from funkrec.splits import hold_out
-from funkrec.store import INDEX, TEST, Store, mapped_array, write_store
+from funkrec.files.reading import batches_of_files
+from funkrec.files.store import INDEX, TEST, Store, mapped_array, write_store
 
 LEAST_MEMORY = 128 << 20
 BYTES_PER_THREAD = 96 << 20
@@ -64,17 +66,21 @@ def prepare(
             return mapped_array(scratch / f"{next(numbers)}.bin", size, dtype)
 
         sides = [IdSpool(scratch, what, limit) for what in ("user", "item")]
-        values, times = _spool(reader.batches_of_files(paths, threads), sides, scratch, progress)
+        values, times = _spool(batches_of_files(reader, paths, threads), sides, scratch, progress)
         progress.show(0, "sorting")
-        encoded = [
+        (users, rows), (items, columns) = [
             side.encode(allocate, inferred)
             for side, inferred in zip(sides, reader.inferred_types, strict=True)
         ]
         ratings = Ratings.__new__(Ratings)._arrange(
-            encoded, values, times, reader.scale, reader.repeats, allocate, threads
+            Events(users, items, rows, columns, values, times),
+            reader.scale,
+            reader.repeats,
+            allocate,
+            threads,
         )
         ratings.times = None
-        del encoded, values, times
+        del rows, columns, values, times
         for spent in scratch.glob("*.spool"):
             spent.unlink()
 

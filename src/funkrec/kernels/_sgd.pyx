@@ -13,7 +13,7 @@ from funkrec.kernels.vector cimport (
 cdef enum:
     PREFETCH_FLOATS = 2048  # of each side's rows in flight: enough to hide a trip to memory
     MOST_HELD = 8
-    MIXED = 4096  # chosen and unchosen pairs shuffled together at a time
+    MIXED = 4096  # positives and negatives shuffled together at a time
 
 ctypedef struct Rule:
     float rate
@@ -31,7 +31,7 @@ ctypedef struct Block:
     int64_t round
     int64_t user_stripe
     int64_t item_stripe
-    int64_t unchosen  # how many pairs to draw and learn as zeros
+    int64_t negatives  # how many pairs to draw and learn as zeros
     uint64_t key  # seeds those draws
 
 ctypedef struct RowState:
@@ -168,8 +168,8 @@ cdef class Side:
             )
 
 
-cdef double sweep_with_unchosen(
-    const Triplet* chosen, Block block, Side users, Side items, Rule rule
+cdef double sweep_with_negatives(
+    const Triplet* positives, Block block, Side users, Side items, Rule rule
 ) noexcept nogil:
     """Sweep a block's triplets, shuffled among random pairs of its stripes with target 0."""
     cdef Triplet[MIXED + 2] mixed
@@ -177,7 +177,7 @@ cdef double sweep_with_unchosen(
     cdef const int32_t* item_pool = &items.pool[items.pool_bounds[block.item_stripe]]
     cdef int64_t user_slots = &users.pool[users.pool_bounds[block.user_stripe + 1]] - user_pool
     cdef int64_t item_slots = &items.pool[items.pool_bounds[block.item_stripe + 1]] - item_pool
-    cdef int64_t count = block.stop - block.start, parts = (count + block.unchosen) // MIXED + 1
+    cdef int64_t count = block.stop - block.start, parts = (count + block.negatives) // MIXED + 1
     cdef int64_t part, n, size, place, first_slot, slots
     cdef uint64_t bits, draws = 0
     cdef double loss = 0
@@ -188,7 +188,7 @@ cdef double sweep_with_unchosen(
         # Both kinds move through the stripe's users in step, which keeps their rows in cache.
         first_slot = user_slots * part // parts
         slots = user_slots * (part + 1) // parts - first_slot
-        size = block.unchosen * (part + 1) // parts - block.unchosen * part // parts
+        size = block.negatives * (part + 1) // parts - block.negatives * part // parts
         for n in range(size):
             bits = random_bits(block.key, draws + n)
             mixed[n] = Triplet(
@@ -200,8 +200,8 @@ cdef double sweep_with_unchosen(
         for n in range(count * part // parts, count * (part + 1) // parts):
             place = below(random_bits(~block.key, n), size + 1)
             mixed[size] = mixed[place]
-            mixed[place] = chosen[n]
-            mixed[place].value = chosen[n].value * rule.gain + rule.offset
+            mixed[place] = positives[n]
+            mixed[place].value = positives[n].value * rule.gain + rule.offset
             size += 1
         loss += sweep(mixed, size, users.rows, items.rows, on_targets, users.factors.shape[1])
     return loss
@@ -226,8 +226,8 @@ def run_blocks(
                 block = blocks[n]
                 users.enter(block.user_stripe, block.round, rule)
                 items.enter(block.item_stripe, block.round, rule)
-                if block.unchosen:
-                    losses[n] = sweep_with_unchosen(
+                if block.negatives:
+                    losses[n] = sweep_with_negatives(
                         &ratings[block.start], block, users, items, rule
                     )
                 else:

@@ -1,1 +1,1 @@
-"""The singular value decomposition."""
+"""Sparse rows, the SVD, least squares and similarities."""

@@ -1,14 +1,12 @@
-"""`svd` and its result."""
+"""A singular value decomposition, of a full matrix or of a product."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from funkrec.checks import check_memory, check_whole
-from funkrec.parallel import spans
-
-LAPACK_SIDE = 400  # up to this many rows or columns, computing every value is as quick
+from funkrec.core.checks import check_memory, check_whole
+from funkrec.core.parallel import spans
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +66,7 @@ class Decomposition:
         check_memory("the reconstruction", len(self.u) * self.vt.shape[1] * self.u.itemsize)
         return (self.u * self.s) @ self.vt
 
-    def _with_fixed_signs(self) -> "Decomposition":
+    def with_fixed_signs(self) -> "Decomposition":
         """Flip pairs of vectors, in place, so that each right one's largest entry is positive."""
         signs = np.where(self.vt.max(axis=1) < -self.vt.min(axis=1), -1, 1).astype(self.s.dtype)
         np.multiply(self.u, signs, out=self.u)
@@ -76,63 +74,7 @@ class Decomposition:
         return self
 
 
-def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> Decomposition:
-    """The singular value decomposition of a dense or sparse matrix, or its leading `rank` values.
-
-    float32 stays float32, and anything else becomes float64. A sparse matrix's absent cells are 0.
-    """
-    from funkrec.linalg.lanczos import BLOCK, leading_svd
-
-    matrix = _checked(matrix)
-    side = min(matrix.shape)
-    rank = side if rank is None else rank
-    check_whole("rank", rank, 1, side)
-    is_sparse = not isinstance(matrix, np.ndarray)
-    is_small = side <= LAPACK_SIDE and not (is_sparse and max(matrix.shape) > 10 * LAPACK_SIDE)
-    if not is_small and (
-        4 * (rank + BLOCK) <= side or (is_sparse and 2 * rank + 4 * BLOCK <= side)
-    ):
-        return leading_svd(matrix, rank, threads)._with_fixed_signs()
-    cells = matrix.shape[0] * matrix.shape[1]
-    check_memory(
-        "a full SVD (ask for a lower rank)", (3 * cells + 4 * side**2) * matrix.dtype.itemsize
-    )
-    return _full_svd(matrix.toarray() if is_sparse else matrix).truncate(rank)._with_fixed_signs()
-
-
-def _checked(matrix: Any) -> Any:
-    if hasattr(matrix, "to_sparse") and hasattr(matrix, "has_values"):
-        raise TypeError("svd takes a matrix: give it ratings.to_sparse()")
-    is_sparse = hasattr(matrix, "tocsr")
-    if not is_sparse:
-        matrix = (
-            np.ma.filled(matrix * 1.0, np.nan)
-            if np.ma.isMaskedArray(matrix)
-            else np.asarray(matrix)
-        )
-    if matrix.ndim != 2 or 0 in matrix.shape:
-        raise ValueError(f"svd needs a matrix that is not empty, but the shape is {matrix.shape}")
-    if matrix.dtype.kind not in "biufO":
-        raise ValueError(f"svd needs real numbers, not {matrix.dtype}")
-    dtype = np.float32 if matrix.dtype.str.endswith("f4") else np.float64
-    matrix = (matrix.tocsr() if is_sparse else matrix).astype(dtype, copy=False)
-    if is_sparse:
-        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
-        matrix.check_format()
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-    cells = matrix.data if is_sparse else matrix
-    if not np.isfinite(cells).all():
-        if np.isnan(cells).any():
-            raise ValueError(
-                "the matrix has NaN or empty cells; FunkSVD factors a matrix with gaps"
-            )
-        raise ValueError("the matrix has infinite cells")
-    return matrix
-
-
-def _full_svd(matrix: np.ndarray) -> Decomposition:
+def full_svd(matrix: np.ndarray) -> Decomposition:
     from scipy import linalg
 
     options = {"full_matrices": False, "check_finite": False}
@@ -145,9 +87,9 @@ def _full_svd(matrix: np.ndarray) -> Decomposition:
 def product_svd(left: np.ndarray, right: np.ndarray) -> Decomposition:
     """The SVD of `left @ right.T`, without forming it."""
     (left_basis, left_part), (right_basis, right_part) = _factored(left), _factored(right)
-    core = _full_svd(left_part @ right_part.T)
+    core = full_svd(left_part @ right_part.T)
     u, vt = left_basis(core.u), right_basis(core.vt.T).T
-    return replace(core, u=u, vt=vt)._with_fixed_signs()
+    return replace(core, u=u, vt=vt).with_fixed_signs()
 
 
 def _factored(tall: np.ndarray) -> tuple[Any, np.ndarray]:

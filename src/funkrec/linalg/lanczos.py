@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from funkrec import kernels
-from funkrec.arrays import LINE, aligned, aligned_zeros, even_bounds
+from funkrec.core.arrays import LINE, aligned, aligned_zeros, even_bounds
+from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.linalg.decomposition import Decomposition, gram, product_svd
-from funkrec.parallel import CHUNK, parallel_map, spans
 
 BLOCK = LINE  # vectors at a time: a sparse product with a whole cache line costs little more
 # A value's residual, as a share of it. This bounds its error, which is usually near the square.

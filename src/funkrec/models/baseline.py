@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from funkrec.checks import check_number
+from funkrec.core.checks import check_number
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model
 from funkrec.kernels import _totals
-from funkrec.models.base import Model
-from funkrec.ratings import Ratings
-from funkrec.sparse import SparseRows
+from funkrec.linalg.csr import CSR
 
 SWEEPS = 4
 
@@ -37,7 +37,7 @@ class Baseline(Model):
     def _fit(self, ratings: Ratings) -> None:
         self._fit_biases(ratings.matrix)
 
-    def _fit_biases(self, matrix: SparseRows) -> None:
+    def _fit_biases(self, matrix: CSR) -> None:
         self.user_biases = np.zeros(matrix.height, np.float32)
         item_sums = self.item_sums
         for _ in range(SWEEPS):
@@ -58,12 +58,12 @@ class Baseline(Model):
     def _scores(self, users: np.ndarray, rank_by: str) -> np.ndarray:
         return self._lines(self.user_biases[users], rank_by)
 
-    def _scores_for(self, profile: SparseRows, rank_by: str) -> np.ndarray:
+    def _scores_for(self, profile: CSR, rank_by: str) -> np.ndarray:
         return self._lines(self._bias_for(profile), rank_by)
 
     def _lines(self, user_biases: np.ndarray, rank_by: str) -> np.ndarray:
         return (self.mean_rating + user_biases)[:, None] + (self.item_biases + self._bonus(rank_by))
 
-    def _bias_for(self, profile: SparseRows) -> np.ndarray:
+    def _bias_for(self, profile: CSR) -> np.ndarray:
         excess = profile.values - self.mean_rating - self.item_biases[profile.columns]
         return np.array([excess.sum() / (profile.size + self.damping)], np.float32)

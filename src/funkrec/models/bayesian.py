@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from funkrec.checks import check_memory, check_share, check_whole
-from funkrec.least_squares import Regression
+from funkrec.core.checks import check_memory, check_share, check_whole
+from funkrec.core.progress import Progress
+from funkrec.data.ratings import Ratings
 from funkrec.linalg.decomposition import product_svd
+from funkrec.linalg.least_squares import Regression
 from funkrec.models.factors import FactorModel, Prior
-from funkrec.progress import Progress
-from funkrec.ratings import Ratings
 from funkrec.training.gibbs import Average, Chain
 
 STRETCHES = 4

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from funkrec.catalog import Catalog
-from funkrec.models.base import Model
-from funkrec.ratings import Ratings
+from funkrec.data.catalog import Catalog
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -7,15 +7,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from funkrec import kernels
-from funkrec.checks import MAX_RANK, check_whole
-from funkrec.least_squares import Regression, padded
+from funkrec.core.checks import MAX_RANK, check_whole
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model, check_ratings
+from funkrec.linalg.csr import CSR
 from funkrec.linalg.decomposition import product_svd
-from funkrec.models.base import Model, check_ratings
+from funkrec.linalg.least_squares import Regression, padded
 from funkrec.models.updating import News, extend
-from funkrec.parallel import parallel_map, spans
-from funkrec.ratings import Ratings
-from funkrec.scoring import Panels, unit_rows
-from funkrec.sparse import SparseRows
+from funkrec.ranking.panels import Panels, unit_rows
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class FactorModel(Model):
         people = self.user_factors[users], self.user_biases[users], self.user_counts[users]
         return self._lines(*people, rank_by)
 
-    def _scores_for(self, profile: SparseRows, rank_by: str) -> np.ndarray:
+    def _scores_for(self, profile: CSR, rank_by: str) -> np.ndarray:
         return self._lines(*self._fold_in("user", profile), profile.row_counts(), rank_by)
 
     def _lines(
@@ -149,7 +149,7 @@ class FactorModel(Model):
         """The least that may be added to these factors and their biases, if there is a limit."""
         return None
 
-    def _fold_in(self, side: str, rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
+    def _fold_in(self, side: str, rows: CSR) -> tuple[np.ndarray, np.ndarray]:
         """The factors and biases of new rows with these ratings, the other side held still."""
         solutions = self._regression(side).solve(
             rows.with_values(self._targets(rows.values)),

@@ -6,23 +6,23 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from funkrec import kernels
-from funkrec.arrays import padded_width
-from funkrec.checks import check_choice, check_memory, check_number, check_whole
+from funkrec.core.arrays import padded_width
+from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
+from funkrec.core.parallel import parallel_map, spans, thread_count
+from funkrec.data.blocks import Blocks
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import check_ratings
 from funkrec.evaluation.metrics import evaluate
 from funkrec.files.atomic import PathLike
-from funkrec.least_squares import Regression
-from funkrec.models.base import check_ratings
+from funkrec.linalg.least_squares import Regression
 from funkrec.models.factors import FactorModel, Prior, other_side
-from funkrec.parallel import parallel_map, spans, thread_count
-from funkrec.ratings import Ratings
-from funkrec.training.blocks import Blocks
 from funkrec.training.checkpoint import Checkpoint
-from funkrec.training.descent import LocalRunner, Span
+from funkrec.training.descent import LocalRunner, Shard
 from funkrec.training.epochs import BIAS_PRIOR_STRENGTH, Plan, Validation, diverged, train
 from funkrec.training.objectives import OBJECTIVES, Objective
 
 # Added to ranking scores: it steadies lists where the factors have little to go on.
-APPEAL_WEIGHT = 0.15
+POPULARITY_WEIGHT = 0.15
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -126,7 +126,7 @@ class FunkSVD(FactorModel):
         check_memory(what, 4 * copies * rows * padded_width(self.rank))
         plan = self._objective.plan(ratings)
         blocks = ratings.blocks(self.threads)
-        users, items = self._starting_spans(blocks, init)
+        users, items = self._starting_shards(blocks, init)
         runner = LocalRunner(blocks, users, items, thread_count(self.threads))
         saver = None if checkpoint is None else Checkpoint(checkpoint)
         if saver:
@@ -164,41 +164,41 @@ class FunkSVD(FactorModel):
         check_ratings("validation", ratings)
         metric = "rmse" if self.predicts_ratings else "ndcg@10"
 
-        def measure(users: Span, items: Span) -> float:
+        def measure(users: Shard, items: Shard) -> float:
             snapshot = self._copy()
             snapshot._adopt(users.copy(), items.copy())
             return evaluate(snapshot, ratings, [metric])[metric]
 
         return Validation(metric, measure, self.patience)
 
-    def _starting_spans(self, blocks: Blocks, init: Any) -> tuple[Span, Span]:
+    def _starting_shards(self, blocks: Blocks, init: Any) -> tuple[Shard, Shard]:
         objective = self._objective
         keys = np.random.SeedSequence(self.seed).generate_state(2, np.uint64)
-        users = Span.zeros(self.rank, *objective.exposure("user"), blocks.user_bounds)
-        items = Span.zeros(self.rank, *objective.exposure("item"), blocks.item_bounds)
+        users = Shard.zeros(self.rank, *objective.exposure("user"), blocks.user_bounds)
+        items = Shard.zeros(self.rank, *objective.exposure("item"), blocks.item_bounds)
         low, high = objective.starting_range()
 
-        def fill(task: tuple[Span, slice, int]) -> None:
-            span, at, key = task
-            kernels.sgd.fill_uniform(span.factors[at], at.start, self.rank, low, high, key)
+        def fill(task: tuple[Shard, slice, int]) -> None:
+            shard, at, key = task
+            kernels.sgd.fill_uniform(shard.factors[at], at.start, self.rank, low, high, key)
 
         tasks = [
-            (span, at, key)
-            for span, key in zip((users, items), keys, strict=True)
-            for at in spans(len(span.factors), 1 << 14)
+            (shard, at, key)
+            for shard, key in zip((users, items), keys, strict=True)
+            for at in spans(len(shard.factors), 1 << 14)
         ]
         parallel_map(fill, tasks, self.threads)
         if init is not None:
             self._start_from(init, {"user": users, "item": items})
         return users, items
 
-    def _start_from(self, init: Any, sides: dict[str, Span]) -> None:
+    def _start_from(self, init: Any, sides: dict[str, Shard]) -> None:
         objective = self._objective
         if not isinstance(init, FactorModel) and not (
             isinstance(init, tuple | list) and len(init) == 2
         ):
             raise TypeError("init must be a fitted factor model, or (user factors, item factors)")
-        for place, (side, span) in enumerate(sides.items()):
+        for place, (side, shard) in enumerate(sides.items()):
             if isinstance(init, FactorModel):
                 if init.predicts_ratings != self.predicts_ratings or init.rank > self.rank:
                     raise ValueError(f"init, {init!r}, must have this objective and no higher rank")
@@ -207,28 +207,28 @@ class FunkSVD(FactorModel):
                 factors, biases = (part[rows >= 0] for part in init._side(side)[:2])
                 rows = rows[rows >= 0]
                 shift = (init.global_mean - objective.centre) / 2
-                span.biases[rows] = (biases + shift) / objective.unit * self.biases
+                shard.biases[rows] = (biases + shift) / objective.unit * self.biases
             else:
                 factors, rows = np.atleast_2d(np.asarray(init[place], float)), slice(None)
                 if (
-                    factors.shape != (len(span.factors), self.rank)
+                    factors.shape != (len(shard.factors), self.rank)
                     or not np.isfinite(factors).all()
                 ):
                     raise ValueError(
-                        f"init needs {len(span.factors)} x {self.rank} finite {side} factors, "
+                        f"init needs {len(shard.factors)} x {self.rank} finite {side} factors, "
                         f"and has the shape {factors.shape}"
                     )
-            span.factors[rows, : factors.shape[1]] = factors / objective.unit**0.5
+            shard.factors[rows, : factors.shape[1]] = factors / objective.unit**0.5
 
-    def _adopt(self, users: Span, items: Span) -> bool:
-        """Take over the spans' memory, in rating units. Returns whether all of it is finite."""
+    def _adopt(self, users: Shard, items: Shard) -> bool:
+        """Take over the shards' memory, in rating units. Returns whether all of it is finite."""
         unit = self._objective.unit
 
         def rescale(piece: np.ndarray) -> bool:
             with np.errstate(all="ignore"):
                 return bool(np.isfinite(np.multiply(piece, unit**0.5, out=piece)).all())
 
-        flat = [span.factors.reshape(-1) for span in (users, items)]
+        flat = [shard.factors.reshape(-1) for shard in (users, items)]
         pieces = [side[at] for side in flat for at in spans(len(side))]
         is_finite = all(parallel_map(rescale, pieces, self.threads))
         self._set_factors(
@@ -248,7 +248,7 @@ class FunkSVD(FactorModel):
     def _bonus(self, rank_by: str) -> np.ndarray:
         if self.predicts_ratings:
             return super()._bonus(rank_by)
-        return self._appeal * (APPEAL_WEIGHT * (rank_by == "relevance"))
+        return self._popularity * (POPULARITY_WEIGHT * (rank_by == "relevance"))
 
     def _prior(self) -> Prior:
         objective = self._objective

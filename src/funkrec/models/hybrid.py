@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.informed import Informed
+from funkrec.estimator.model import Model
 from funkrec.files.atomic import PathLike
-from funkrec.models.base import Model
+from funkrec.linalg.csr import CSR
 from funkrec.models.funksvd import FunkSVD
-from funkrec.models.informed import Informed
-from funkrec.ratings import Ratings
-from funkrec.sparse import SparseRows
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -123,7 +123,7 @@ class Hybrid(Model):
     def _scores(self, users: np.ndarray, rank_by: str) -> np.ndarray:
         return self._ranker(rank_by)._scores(users, rank_by)
 
-    def _scores_for(self, profile: SparseRows, rank_by: str) -> np.ndarray:
+    def _scores_for(self, profile: CSR, rank_by: str) -> np.ndarray:
         return self._ranker(rank_by)._scores_for(profile, rank_by)
 
     def _general_scores(self, rank_by: str) -> np.ndarray:

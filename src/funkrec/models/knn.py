@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from funkrec import kernels
-from funkrec.arrays import offsets_of
-from funkrec.checks import check_choice, check_number, check_whole
-from funkrec.measures import QUERIES_PER_TASK, Similarities
+from funkrec.core.arrays import offsets_of
+from funkrec.core.checks import check_choice, check_number, check_whole
+from funkrec.data.ratings import Ratings
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.similarity import QUERIES_PER_TASK, Similarities
 from funkrec.models.baseline import Baseline
-from funkrec.ratings import Ratings
-from funkrec.results import Explanation, SimilarUsers
-from funkrec.sparse import SparseRows
+from funkrec.ranking.results import Explanation, SimilarUsers
 
 # Lists draw on this many similar users, or on this many items near each that the user rated.
 LIST_NEIGHBOURS = 50
-# They add an item's general appeal, weighted like this much similarity.
-APPEAL_WEIGHT = {"user": 0.15, "item": 2.0}
+# They add an item's popularity, weighted like this much similarity.
+POPULARITY_WEIGHT = {"user": 0.15, "item": 2.0}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -88,7 +88,7 @@ class Neighbourhood(Baseline):
             return self._predict_grid(users, np.arange(self.ratings.width, dtype=np.int32))
         return self._relevance(self.ratings.take(users), users)
 
-    def _scores_for(self, profile: SparseRows, rank_by: str) -> np.ndarray:
+    def _scores_for(self, profile: CSR, rank_by: str) -> np.ndarray:
         if rank_by == "relevance":
             return self._relevance(profile, None)
         baseline = self._lines(self._bias_for(profile), rank_by)
@@ -96,13 +96,13 @@ class Neighbourhood(Baseline):
         return baseline + self._departures_for(profile, residuals)
 
     def _general_scores(self, rank_by: str) -> np.ndarray:
-        return super()._general_scores(rank_by) if rank_by == "rating" else self._appeal.copy()
+        return super()._general_scores(rank_by) if rank_by == "rating" else self._popularity.copy()
 
-    def _relevance(self, profiles: SparseRows, users: np.ndarray | None) -> np.ndarray:
+    def _relevance(self, profiles: CSR, users: np.ndarray | None) -> np.ndarray:
         """Scores for people with these ratings, who are these known users or someone new."""
         raise NotImplementedError
 
-    def _departures_for(self, profile: SparseRows, residuals: SparseRows) -> np.ndarray:
+    def _departures_for(self, profile: CSR, residuals: CSR) -> np.ndarray:
         """How far someone new is expected to rate each item above the baseline."""
         raise NotImplementedError
 
@@ -170,7 +170,7 @@ class Side:
         rows: np.ndarray,
         skip_self: bool,
         targets: np.ndarray,
-        raters: SparseRows,
+        raters: CSR,
     ) -> np.ndarray:
         """For each of these queries, the mean residual of its nearest among a target's raters."""
         order = rows.argsort(kind="stable")
@@ -191,9 +191,9 @@ class Side:
         return in_given_order
 
 
-def _positive(nearest: np.ndarray, weights: np.ndarray, width: int) -> SparseRows:
+def _positive(nearest: np.ndarray, weights: np.ndarray, width: int) -> CSR:
     kept = weights > 0
-    return SparseRows(offsets_of(kept.sum(axis=1)), nearest[kept], weights[kept], width)
+    return CSR(offsets_of(kept.sum(axis=1)), nearest[kept], weights[kept], width)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -203,25 +203,25 @@ class UserKNN(Neighbourhood):
     compares: ClassVar = "user"
 
     @cached_property
-    def _likings(self) -> SparseRows:
-        return self.ratings.with_values(self._liking(self.ratings.values))
+    def _preferences(self) -> CSR:
+        return self.ratings.with_values(self._preference(self.ratings.values))
 
-    def _query(self, profile: SparseRows) -> Any:
+    def _query(self, profile: CSR) -> Any:
         side = self._side("user")
         baseline = self._lines(self._bias_for(profile), "rating")[0, profile.columns]
         return side.similarities.queries(
             profile.with_values(profile.values - baseline * side.on_residuals)
         )
 
-    def _relevance(self, profiles: SparseRows, users: np.ndarray | None) -> np.ndarray:
+    def _relevance(self, profiles: CSR, users: np.ndarray | None) -> np.ndarray:
         side = self._side("user")
         queries = self._query(profiles) if users is None else side.queries
         which = np.zeros(1, np.int32) if users is None else users
         nearest = side.similarities.nearest(queries, which, LIST_NEIGHBOURS, users is not None, 1)
-        scores = np.tile(APPEAL_WEIGHT["user"] * self._appeal, (profiles.height, 1))
-        return _positive(*nearest, self.ratings.height).add_product(self._likings, scores)
+        scores = np.tile(POPULARITY_WEIGHT["user"] * self._popularity, (profiles.height, 1))
+        return _positive(*nearest, self.ratings.height).add_product(self._preferences, scores)
 
-    def _departures_for(self, profile: SparseRows, residuals: SparseRows) -> np.ndarray:
+    def _departures_for(self, profile: CSR, residuals: CSR) -> np.ndarray:
         side, items = self._side("user"), np.arange(profile.width, dtype=np.int32)
         return side.averages(
             self._query(profile), np.zeros_like(items), False, items, side.residuals
@@ -240,17 +240,17 @@ class ItemKNN(Neighbourhood):
         shape = self.ratings.width, min(LIST_NEIGHBOURS, self.ratings.width)
         return np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros(shape[0], bool)
 
-    def _relevance(self, profiles: SparseRows, users: np.ndarray | None) -> np.ndarray:
+    def _relevance(self, profiles: CSR, users: np.ndarray | None) -> np.ndarray:
         nearest, weights, is_done = self._near_items
         if len(missing := np.unique(profiles.columns[~is_done[profiles.columns]])):
             found, found_weights = self._nearest_items(missing, nearest.shape[1])
             nearest[missing], weights[missing] = found.clip(0), found_weights.clip(0)
             is_done[missing] = True
         offsets = np.arange(len(nearest) + 1) * nearest.shape[1]
-        table = SparseRows(offsets, nearest.ravel(), weights.ravel(), len(nearest))
-        scores = np.tile(APPEAL_WEIGHT["item"] * self._appeal, (profiles.height, 1))
-        return profiles.with_values(self._liking(profiles.values)).add_product(table, scores)
+        table = CSR(offsets, nearest.ravel(), weights.ravel(), len(nearest))
+        scores = np.tile(POPULARITY_WEIGHT["item"] * self._popularity, (profiles.height, 1))
+        return profiles.with_values(self._preference(profiles.values)).add_product(table, scores)
 
-    def _departures_for(self, profile: SparseRows, residuals: SparseRows) -> np.ndarray:
+    def _departures_for(self, profile: CSR, residuals: CSR) -> np.ndarray:
         side, items = self._side("item"), np.arange(profile.width, dtype=np.int32)
         return side.averages(side.queries, items, True, np.zeros_like(items), residuals)

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from funkrec.checks import check_choice, check_number
+from funkrec.core.checks import check_choice, check_number
+from funkrec.data.ratings import Ratings
 from funkrec.models.cataloged import CatalogModel
-from funkrec.ratings import Ratings
-from funkrec.results import Recommendations
-from funkrec.scoring import flatten
+from funkrec.ranking.panels import flatten
+from funkrec.ranking.results import Recommendations
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from funkrec.models.base import Model
-from funkrec.ratings import Ratings
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 import funkrec
-from funkrec.catalog import Catalog
-from funkrec.checks import check_threads
+from funkrec.core.checks import check_threads
+from funkrec.data.catalog import Catalog
+from funkrec.data.ids import Vocabulary
+from funkrec.estimator.model import Model
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike
-from funkrec.ids import Vocabulary
+from funkrec.linalg.csr import CSR
 from funkrec.models import MODEL_NAMES
-from funkrec.models.base import Model
-from funkrec.sparse import SparseRows
 
 VERSION = 1
 
@@ -79,10 +79,10 @@ def _check_shape(name: str, value: Any, expected: str, sizes: dict[str, int]) ->
     shape: tuple[int, ...] | None = None
     if isinstance(value, Vocabulary) and kind == "ids":
         shape = (len(value),)
-    elif isinstance(value, SparseRows) and kind == "pattern":
+    elif isinstance(value, CSR) and kind == "pattern":
         value.check_layout()
         shape = value.height, value.width
-    elif isinstance(value, SparseRows) and kind == "rows" and len(value.values) == value.size:
+    elif isinstance(value, CSR) and kind == "rows" and len(value.values) == value.size:
         value.check()
         shape = value.height, value.width
     elif isinstance(value, np.ndarray | float) and np.result_type(value) == kind:

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from funkrec.linalg.decomposition import svd
+from funkrec.data.ratings import Ratings
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.svd import svd
 from funkrec.models.factors import FactorModel, other_side
 from funkrec.models.updating import News
-from funkrec.ratings import Ratings
-from funkrec.sparse import SparseRows
 
-# Lists add an item's general appeal, worth this many typical ratings to someone unknown.
-APPEAL_WEIGHT = 7.0
-RATINGS_TO_HALVE_APPEAL = 3
+# Lists add an item's popularity, worth this many typical ratings to someone unknown.
+POPULARITY_WEIGHT = 7.0
+RATINGS_TO_HALVE_POPULARITY = 3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -20,7 +20,7 @@ class TruncatedSVD(FactorModel):
     """The best low-rank form of the rating matrix with 0 in every missing cell.
 
     The zeros make it a model of what people choose: it gives good lists and no ratings. Lists add
-    a little of each item's general appeal, which decides for users with very few ratings.
+    a little of each item's popularity, which decides for users with very few ratings.
     """
 
     rank: int = 32
@@ -39,16 +39,18 @@ class TruncatedSVD(FactorModel):
 
     def _bonus(self, rank_by: str) -> np.ndarray:
         typical = np.hypot(self.mean_rating, self.deviation)
-        return self._appeal * float(APPEAL_WEIGHT * typical * (rank_by == "relevance"))
+        return self._popularity * float(POPULARITY_WEIGHT * typical * (rank_by == "relevance"))
 
     def _lines(
         self, factors: np.ndarray, biases: np.ndarray, counts: np.ndarray, rank_by: str
     ) -> np.ndarray:
         if rank_by == "relevance":
-            factors = factors * (1 + counts[:, None].astype(np.float32) / RATINGS_TO_HALVE_APPEAL)
+            factors = factors * (
+                1 + counts[:, None].astype(np.float32) / RATINGS_TO_HALVE_POPULARITY
+            )
         return super()._lines(factors, biases, counts, rank_by)
 
-    def _fold_in(self, side: str, rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
+    def _fold_in(self, side: str, rows: CSR) -> tuple[np.ndarray, np.ndarray]:
         other = self._side(other_side(side))[0]
         squares = np.einsum("rk,rk->k", other, other)
         factors = rows.to_scipy() @ other / np.where(squares > 0, squares, np.inf)

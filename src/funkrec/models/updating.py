@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funkrec.models.base import Model
-from funkrec.ratings import Ratings
-from funkrec.sparse import SparseRows, sort_triplets
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model
+from funkrec.linalg.csr import CSR, sort_triplets
 
 
 class News(NamedTuple):
     """What an update brings for each row of one side, by the model's indices."""
 
-    ratings: SparseRows
-    first_ratings: SparseRows  # those of pairs that the model had not seen
+    ratings: CSR
+    first_ratings: CSR  # those of pairs that the model had not seen
     earlier: np.ndarray  # how many ratings the row had before
 
 

@@ -1,1 +1,1 @@
-"""Runs the SGD kernel: blocks, their schedule, epochs, checkpoints and clusters."""
+"""Runs the SGD kernel and the Gibbs sampler: schedule, epochs, checkpoints and runners."""

@@ -11,7 +11,7 @@ from typing import Any, Self
 from funkrec import kernels
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike, remove_leftovers
-from funkrec.training.descent import Span
+from funkrec.training.descent import Shard
 
 VERSION = 1
 GRACE_SECONDS = 0.5  # that a signal waits for the epoch to end
@@ -19,10 +19,10 @@ GRACE_SECONDS = 0.5  # that a signal waits for the epoch to end
 
 @dataclass
 class Learnt:
-    users: Span
-    items: Span
+    users: Shard
+    items: Shard
     history: list[dict[str, float]] = field(default_factory=list)
-    best: tuple[Span, Span] | None = None
+    best: tuple[Shard, Shard] | None = None
 
 
 class Throttle:
@@ -83,8 +83,8 @@ class Checkpoint:
     def _restore(self, learnt: Learnt, saved: dict[str, Any]) -> None:
         if len(saved["spans"]) > 2:
             learnt.best = learnt.users.copy(), learnt.items.copy()
-        for span, arrays in zip(_spans(learnt), saved["spans"], strict=True):
-            span.factors[:], span.biases[:] = arrays["factors"], arrays["biases"]
+        for shard, arrays in zip(_shards(learnt), saved["spans"], strict=True):
+            shard.factors[:], shard.biases[:] = arrays["factors"], arrays["biases"]
         learnt.history[:] = saved["history"]
         self._saved_epochs = len(learnt.history)
 
@@ -97,7 +97,9 @@ class Checkpoint:
         if self._saved_epochs < len(learnt.history):
             started = time.monotonic()
             gather()
-            spans = [{"factors": span.factors, "biases": span.biases} for span in _spans(learnt)]
+            spans = [
+                {"factors": shard.factors, "biases": shard.biases} for shard in _shards(learnt)
+            ]
             content = {"identity": self.identity, "history": learnt.history, "spans": spans}
             write_archive(self._path, "checkpoint", VERSION, content)
             self._saved_epochs = len(learnt.history)
@@ -129,5 +131,5 @@ class Checkpoint:
             signal.raise_signal(number)
 
 
-def _spans(learnt: Learnt) -> list[Span]:
+def _shards(learnt: Learnt) -> list[Shard]:
     return [learnt.users, learnt.items, *(learnt.best or ())]

@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.checks import import_extra
+from funkrec.core.checks import import_extra
+from funkrec.data.blocks import Blocks, power_of_two_below
+from funkrec.data.ratings import Ratings
+from funkrec.files.store import Store, open_store
 from funkrec.kernels._cpu import instruction_sets
-from funkrec.ratings import Ratings
-from funkrec.store import Store, open_store
-from funkrec.training.blocks import Blocks, in_squares, power_of_two_below
 from funkrec.training.checkpoint import Throttle
-from funkrec.training.descent import LocalRunner, Rule, Span, run_tasks
+from funkrec.training.descent import LocalRunner, Rule, Shard, run_tasks
+from funkrec.training.schedule import in_squares
 
 ATTEMPTS = 5  # in a row, without finishing an epoch
 WAIT_FOR_WORKERS = 120  # seconds
@@ -34,16 +35,16 @@ class StaleStripes(Exception):
 
 @dataclass(eq=False)
 class Travelling:
-    span: Span
+    shard: Shard
     steps: int = 0
 
     def __sizeof__(self) -> int:
         # Dask moves the smaller input to the larger, and spills by this figure.
-        return self.span.factors.nbytes + self.span.states.nbytes
+        return self.shard.factors.nbytes + self.shard.states.nbytes
 
     def __reduce__(self) -> Any:
-        # A copy, since the span may be worked on while a message that holds it is still queued.
-        return Travelling, (self.span.copy(), self.steps)
+        # A copy, since the shard may be worked on while a message that holds it is still queued.
+        return Travelling, (self.shard.copy(), self.steps)
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ def _run_square(
     users.steps = items.steps = -1
     threads = import_extra("distributed", "cluster").get_worker().state.nthreads
     blocks = _open_blocks(job)
-    losses = run_tasks(blocks, tasks, users.span, items.span, rule, threads, job.instruction_set)
-    return Travelling(users.span, step + 1), Travelling(items.span, step + 1), losses
+    losses = run_tasks(blocks, tasks, users.shard, items.shard, rule, threads, job.instruction_set)
+    return Travelling(users.shard, step + 1), Travelling(items.shard, step + 1), losses
 
 
 def on_cluster(local: LocalRunner, client: Any, ratings: Ratings) -> LocalRunner:
@@ -111,8 +112,8 @@ class ClusterRunner(LocalRunner):
             return
         started = time.monotonic()
         for local, remote in zip(self._groups(), self._surviving_losses(self._fetch), strict=True):
-            for span, arrived in zip(local, remote, strict=True):
-                span.factors[:], span.states[:] = arrived.span.factors, arrived.span.states
+            for shard, arrived in zip(local, remote, strict=True):
+                shard.factors[:], shard.states[:] = arrived.shard.factors, arrived.shard.states
         self._since_gather.clear()
         self._throttle.ran_since(started)
         self._gathered_at = time.monotonic()
@@ -145,11 +146,11 @@ class ClusterRunner(LocalRunner):
                 if not attempts_left:
                     raise ConnectionError(f"the cluster lost workers {ATTEMPTS} times") from error
 
-    def _groups(self) -> list[list[Span]]:
+    def _groups(self) -> list[list[Shard]]:
         side = self.blocks.stripes // len(self._homes)
         return [
-            [span.part(first, first + side) for first in range(0, self.blocks.stripes, side)]
-            for span in (self.users, self.items)
+            [shard.part(first, first + side) for first in range(0, self.blocks.stripes, side)]
+            for shard in (self.users, self.items)
         ]
 
     def _scatter(self) -> None:
@@ -162,9 +163,9 @@ class ClusterRunner(LocalRunner):
         self._remote = [
             [
                 self.client.scatter(
-                    Travelling(span), workers=[home], hash=False, direct=True, timeout=2
+                    Travelling(shard), workers=[home], hash=False, direct=True, timeout=2
                 )
-                for span, home in zip(side, self._homes, strict=True)
+                for shard, home in zip(side, self._homes, strict=True)
             ]
             for side in self._groups()
         ]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from funkrec import kernels
-from funkrec.arrays import aligned, aligned_zeros, checksum, offsets_of, padded_width
-from funkrec.parallel import parallel_map, spans
-from funkrec.training.blocks import Blocks, in_squares, power_of_two_below
+from funkrec.core.arrays import aligned, aligned_zeros, checksum, offsets_of, padded_width
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.blocks import Blocks, power_of_two_below
+from funkrec.training.schedule import block_numbers, in_squares
 
 Rule = dict[str, Any]  # the fields of `Rule` in `_sgd.pyx`
 
@@ -18,18 +19,20 @@ LEAST_WORK = 1 << 21  # that is worth starting a thread for
 
 
 @dataclass(eq=False)
-class Span:
+class Shard:
     """What is being learnt about the users, or the items, of some consecutive stripes."""
 
     factors: np.ndarray  # padded to whole cache lines
     states: np.ndarray  # the fields of `RowState` in `_sgd.pyx`
     first_row: int
     bounds: np.ndarray  # of every stripe
-    pool: np.ndarray  # each row as often as it is to be drawn for unchosen pairs, and an end mark
+    pool: np.ndarray  # each row as often as it is to be drawn for negatives, and an end mark
     pool_bounds: np.ndarray
 
     @classmethod
-    def zeros(cls, rank: int, updates: np.ndarray, slots: np.ndarray, bounds: np.ndarray) -> "Span":
+    def zeros(
+        cls, rank: int, updates: np.ndarray, slots: np.ndarray, bounds: np.ndarray
+    ) -> "Shard":
         """Rows that each get `updates` in an epoch and have `slots` places in the pool."""
         states = aligned_zeros(len(updates), 4)
         states[:, 1] = 1 / updates
@@ -41,14 +44,14 @@ class Span:
     def biases(self) -> np.ndarray:
         return self.states[:, 0]
 
-    def part(self, first_stripe: int, stop_stripe: int) -> "Span":
+    def part(self, first_stripe: int, stop_stripe: int) -> "Shard":
         """A view of some stripes of a whole side."""
         rows = slice(self.bounds[first_stripe], self.bounds[stop_stripe])
         start, stop = self.pool_bounds[[first_stripe, stop_stripe]]
         pool = self.pool[start : stop + 1], self.pool_bounds - start
-        return Span(self.factors[rows], self.states[rows], int(rows.start), self.bounds, *pool)
+        return Shard(self.factors[rows], self.states[rows], int(rows.start), self.bounds, *pool)
 
-    def copy(self) -> "Span":
+    def copy(self) -> "Shard":
         twin = replace(self, factors=aligned_zeros(*self.factors.shape), states=self.states.copy())
         twin.factors[:] = self.factors
         return twin
@@ -69,8 +72,8 @@ class Span:
 def run_tasks(
     blocks: Blocks,
     tasks: np.ndarray,
-    users: Span,
-    items: Span,
+    users: Shard,
+    items: Shard,
     rule: Rule,
     threads: int,
     instruction_set: str = kernels.INSTRUCTION_SET,
@@ -78,17 +81,17 @@ def run_tasks(
     """Run a square of tasks (a whole epoch is one), and return each block's squared error."""
     sgd = kernels.load("sgd", instruction_set)
     stripes = math.isqrt(len(tasks))
-    work = int((tasks["stop"] - tasks["start"] + tasks["unchosen"]).sum()) * users.factors.shape[1]
+    work = int((tasks["stop"] - tasks["start"] + tasks["negatives"]).sum()) * users.factors.shape[1]
     threads = max(min(threads, stripes, work // LEAST_WORK), 1)
     # Squares reuse rows in the cache, but each thread needs several to choose from.
     side = power_of_two_below(min(4, stripes / (4 * threads)))
     squares = in_squares(tasks, side)
-    sides = [span.for_kernel(sgd, tasks["round"].min()) for span in (users, items)]
+    sides = [shard.for_kernel(sgd, tasks["round"].min()) for shard in (users, items)]
     losses = np.zeros(squares.shape)
 
     def run(at: slice) -> None:
         now, following = squares[at].ravel(), squares[at.stop : 2 * at.stop - at.start].ravel()
-        blocks.make_ready(now, following, threads)
+        blocks.make_ready(block_numbers(blocks, now), block_numbers(blocks, following), threads)
         shared = (
             blocks.triplets,
             now,
@@ -109,8 +112,8 @@ def run_tasks(
 @dataclass(eq=False)
 class LocalRunner:
     blocks: Blocks
-    users: Span
-    items: Span
+    users: Shard
+    items: Shard
     threads: int
     instruction_set: str = field(default=kernels.INSTRUCTION_SET, kw_only=True)
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from funkrec.checks import DivergenceError
-from funkrec.progress import Progress
+from funkrec.core.errors import DivergenceError
+from funkrec.core.progress import Progress
 from funkrec.training.checkpoint import Checkpoint, Learnt
-from funkrec.training.descent import LocalRunner, Rule, Span
+from funkrec.training.descent import LocalRunner, Rule, Shard
+from funkrec.training.schedule import schedule
 
 RUNAWAY = 100  # times the squared error at the start
 BIAS_PRIOR_STRENGTH = 3.0
@@ -28,7 +29,7 @@ class Plan:
     rule: Rule  # the fields that no epoch changes
     unit: float  # rating units in one unit of the targets
     starting_loss: float  # a mean squared error that untrained factors could have
-    unchosen: int = 0  # pairs an epoch learns as zeros
+    negatives: int = 0  # pairs an epoch learns as zeros
 
     def rule_at(self, epoch: int) -> Rule:
         rate = self.rate * (1 - epoch / self.epochs if self.decay else 1)
@@ -36,21 +37,21 @@ class Plan:
         return {"bias_prior_strength": BIAS_PRIOR_STRENGTH} | self.rule | rates
 
     def tasks_at(self, epoch: int, runner: LocalRunner) -> np.ndarray:
-        tasks = runner.blocks.schedule(np.random.default_rng([self.seed, epoch]))
-        if self.unchosen:
+        tasks = schedule(runner.blocks, np.random.default_rng([self.seed, epoch]))
+        if self.negatives:
             users, items = (
-                np.diff(span.pool_bounds) / span.pool_bounds[-1]
-                for span in (runner.users, runner.items)
+                np.diff(shard.pool_bounds) / shard.pool_bounds[-1]
+                for shard in (runner.users, runner.items)
             )
             shares = users[tasks["user_stripe"]] * items[tasks["item_stripe"]]
-            tasks["unchosen"] = np.rint(self.unchosen * shares)
+            tasks["negatives"] = np.rint(self.negatives * shares)
         return tasks
 
 
 @dataclass
 class Validation:
     metric: str
-    measure: Callable[[Span, Span], float] = field(repr=False)
+    measure: Callable[[Shard, Shard], float] = field(repr=False)
     patience: int
 
     def epochs_since_best(self, history: list[dict[str, float]]) -> int:
@@ -95,7 +96,7 @@ def _run_epoch(
     tasks, rule = plan.tasks_at(epoch, runner), plan.rule_at(epoch)
     # fsum is exact, so the total does not depend on how the blocks were grouped.
     total = math.fsum(runner.run_epoch(tasks, rule))
-    loss = total / (len(runner.blocks.triplets) + int(tasks["unchosen"].sum()))
+    loss = total / (len(runner.blocks.triplets) + int(tasks["negatives"].sum()))
     first_loss = (history[0]["train_rmse"] / plan.unit) ** 2 if history else 0
     if not (math.isfinite(loss) and loss <= RUNAWAY * max(plan.starting_loss, first_loss)):
         raise diverged(epoch + 1, plan)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from funkrec.least_squares import Regression, padded
-from funkrec.sparse import SparseRows
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.least_squares import Regression, padded
 
 STARTING_SPREAD = 0.12
 PRIOR_SCATTER = 5.0  # the Wishart prior's sum of squares per factor, in standardised units
@@ -13,7 +13,7 @@ NOISE_PRIOR_RATINGS = 10.0  # how many ratings the typical noise counts as, in e
 class Chain:
     """The current sample of the users (side 0), the items (side 1) and the noise."""
 
-    def __init__(self, by_user: SparseRows, rank: int, seed: int, threads: int | None) -> None:
+    def __init__(self, by_user: CSR, rank: int, seed: int, threads: int | None) -> None:
         self._matrices = by_user, by_user.transposed()
         self._threads = threads
         self._random = np.random.default_rng(seed)

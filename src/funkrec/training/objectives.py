@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from funkrec.least_squares import Regression
-from funkrec.ratings import Ratings
+from funkrec.data.ratings import Ratings
+from funkrec.linalg.least_squares import Regression
 from funkrec.training.epochs import Plan
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Objective:
 
     rate_times_epochs = 1.2  # so fewer epochs take longer steps
     bias_rate_share = 0.75
-    unchosen_per_rating = 0
+    negatives_per_rating = 0
 
     @property
     def centre(self) -> float:
@@ -55,7 +55,7 @@ class Objective:
 
     @property
     def shrinkage_per_rating(self) -> float:
-        return self.regularization * (1 + self.unchosen_per_rating)
+        return self.regularization * (1 + self.negatives_per_rating)
 
     def line(self) -> tuple[float, float]:
         """The gain and the offset that turn a rating into the kernel's target."""
@@ -73,7 +73,7 @@ class Objective:
         return level - spread, level + spread
 
     def exposure(self, side: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's updates in an epoch, and its slots in the pool for unchosen pairs."""
+        """Each row's updates in an epoch, and its slots in the pool for negatives."""
         counts = getattr(self.model, f"{side}_counts")
         return counts, np.zeros_like(counts)
 
@@ -99,7 +99,7 @@ class Objective:
             },
             unit=self.unit,
             starting_loss=max(1, mean_square),
-            unchosen=self.unchosen_per_rating * len(ratings),
+            negatives=self.negatives_per_rating * len(ratings),
         )
 
     def complete(self, regression: Regression, other_side: str) -> Regression:
@@ -112,33 +112,33 @@ class Ranking(Objective):
 
     rate_times_epochs = 2.4
     bias_rate_share = 0.1
-    unchosen_per_rating = 5
+    negatives_per_rating = 5
     unit = 1.0
     centre = 0.0
     default_shrinkage = (0.007, 3.0)
 
     def line(self) -> tuple[float, float]:
-        return self.model._liking_line()
+        return self.model._preference_line()
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        return self.model._liking(values)
+        return self.model._preference(values)
 
     def exposure(self, side: str) -> tuple[np.ndarray, np.ndarray]:
         counts = getattr(self.model, f"{side}_counts")
         # Passing over a well-known item says more than passing over an obscure one.
         weights = counts ** (0.35 if side == "item" else 0.6)
         slots = np.ceil(8 * weights / weights.mean()).astype(np.int64)
-        return counts + self.unchosen_per_rating * counts.sum() * slots / slots.sum(), slots
+        return counts + self.negatives_per_rating * counts.sum() * slots / slots.sum(), slots
 
     def complete(self, regression: Regression, other_side: str) -> Regression:
         slots = self.exposure(other_side)[1]
         weights = slots / slots.sum() * regression.column_offsets
         mean_offset = (weights.astype(np.float32) @ regression.features)[: len(regression.pull)]
-        unchosen = self.unchosen_per_rating * regression.second_moment(slots)
+        negatives = self.negatives_per_rating * regression.second_moment(slots)
         return replace(
             regression,
-            scaled_precision=regression.scaled_precision + unchosen,
-            pull=-self.unchosen_per_rating * mean_offset,
+            scaled_precision=regression.scaled_precision + negatives,
+            pull=-self.negatives_per_rating * mean_offset,
         )
 
 

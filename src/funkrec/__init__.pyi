@@ -1,0 +1,37 @@
+from . import datasets as datasets
+from . import kernels as kernels
+from . import plots as plots
+from .core.errors import DataWarning as DataWarning
+from .core.errors import DivergenceError as DivergenceError
+from .core.errors import NotFittedError as NotFittedError
+from .data.catalog import Catalog as Catalog
+from .data.ratings import Ratings as Ratings
+from .estimator.model import Model as Model
+from .evaluation.comparison import Comparison as Comparison
+from .evaluation.comparison import compare as compare
+from .evaluation.comparison import cross_validate as cross_validate
+from .evaluation.metrics import evaluate as evaluate
+from .evaluation.tuning import tune as tune
+from .files.catalogs import read_items as read_items
+from .files.preparing import prepare as prepare
+from .files.reading import read_ratings as read_ratings
+from .files.store import Store as Store
+from .files.store import open_store as open_store
+from .linalg.decomposition import Decomposition as Decomposition
+from .linalg.similarity import similarity as similarity
+from .linalg.svd import svd as svd
+from .models.baseline import Baseline as Baseline
+from .models.bayesian import BayesianMF as BayesianMF
+from .models.content import ContentBased as ContentBased
+from .models.funksvd import FunkSVD as FunkSVD
+from .models.hybrid import Hybrid as Hybrid
+from .models.knn import ItemKNN as ItemKNN
+from .models.knn import UserKNN as UserKNN
+from .models.knowledge import KnowledgeBased as KnowledgeBased
+from .models.popular import Popular as Popular
+from .models.saving import load as load
+from .models.truncated_svd import TruncatedSVD as TruncatedSVD
+from .ranking.results import Recommendations as Recommendations
+from .ranking.results import Similar as Similar
+
+__version__: str

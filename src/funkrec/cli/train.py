@@ -1,0 +1,200 @@
+"""The commands that make something: demo, train and prepare."""
+
+import inspect
+import logging
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+import funkrec as fr
+from funkrec.cli.options import Choice, Files, Form, Plot, Reading, Seed, with_groups
+from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, emit, note
+from funkrec.core.checks import check_share, check_whole, import_extra
+from funkrec.core.parallel import thread_count
+
+DEFAULT_MODEL = Path("model.safetensors")
+LEAST_TO_HOLD_OUT = 20
+MOST_LISTS_JUDGED = 2000
+
+
+def demo() -> None:
+    """Train on generated ratings, and show the error and a list. Nothing is downloaded."""
+    from funkrec.synthetic import generate
+
+    ratings = fr.Ratings(*generate(users=10_000, items=2_000, count=500_000))
+    print(f"These ratings are generated, not real: {_described(ratings)}.")
+    train, test = ratings.split(0.1)
+    started = time.perf_counter()
+    model = fr.Hybrid().fit(train)
+    print(f"Trained in {time.perf_counter() - started:.2f} s. On the held-out tenth:\n")
+    emit([_report("hybrid", model, train, test)], Format.table)
+    print("\nThe top 5 for user 1:\n")
+    emit([model.recommend(1, n=5).columns()], Format.table)
+    print("\nNext, with your own file: funkrec train ratings.csv -o model.safetensors")
+
+
+@with_groups
+def train(
+    files: Files,
+    choice: Choice,
+    reading: Reading,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help=f"Default: {DEFAULT_MODEL}.")
+    ] = None,
+    test_size: Annotated[float, Option(help="The share held out to report on; 0 skips it.")] = 0.1,
+    seen: Annotated[bool, Option(help="--no-seen leaves out who rated what.")] = True,
+    init: Annotated[Path | None, Option(help="An earlier model to start from.")] = None,
+    checkpoint: Annotated[Path | None, Option(help="A folder to save in and resume from.")] = None,
+    workers: Annotated[
+        int | None, Option(help="Train on a local Dask cluster of this size.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(help="Train on this Dask cluster.")] = None,
+    plot: Plot = None,
+    form: Form = None,
+) -> None:
+    """Learn from every rating, save the model, and report its held-out error.
+
+    The report comes from a second model, which does not see the held-out ratings. A store is
+    trained on once, and judged on the part that prepare held out.
+
+    \b
+    Examples:
+      funkrec train ratings.csv -o model.safetensors
+      funkrec train ratings.csv --model item-knn --set similarity=spearman
+      funkrec train ratings.store --model funksvd --checkpoint run1 --workers 2
+    """
+    if output is None and DEFAULT_MODEL.exists():
+        raise ValueError(f"{DEFAULT_MODEL} exists: name it with -o to replace it")
+    output = output or DEFAULT_MODEL
+    check_outputs([output, plot], [*files, choice.items, choice.tags, init])
+    if test_size:
+        check_share("--test-size", test_size)
+    name = choice.model or "hybrid"
+    model = choice.build(name)
+    learns_in_epochs = "checkpoint" in inspect.signature(model.fit).parameters
+    if (init or checkpoint or workers is not None or scheduler) and not learns_in_epochs:
+        raise ValueError("--init, --checkpoint, --workers and --scheduler need hybrid or funksvd")
+    if plot and not (learns_in_epochs or isinstance(model, fr.BayesianMF)):
+        raise ValueError(f"{name} has no learning curve to plot")
+    if not seen and "ratings" in model.all_learnt():
+        raise ValueError(f"{name} works from who rated what, so --no-seen cannot apply")
+    if choice.items and not hasattr(model, "catalog"):
+        note(f"warning: {name} uses no catalogue; give --items to recommend to see titles")
+    inputs = {"init": init and fr.load(init), "checkpoint": checkpoint} if learns_in_epochs else {}
+    plots = plot and checked_plots(plot)
+    ratings = reading.read(files)
+    note(f"Read {_described(ratings)}")
+
+    started = time.perf_counter()
+    if workers is not None or scheduler:
+        with _cluster(ratings, workers, scheduler, choice.threads) as (store, client):
+            model.fit(store, client=client, **inputs)
+    else:
+        model.fit(ratings, **inputs)
+    model.save(output, seen=seen)
+    note(f"Saved {output}: {model!r}, in {time.perf_counter() - started:.1f} s")
+
+    if isinstance(ratings, fr.Store):
+        if ratings.test is not None and test_size:
+            emit([_report(name, model, ratings, ratings.test)], form)
+    elif test_size and len(ratings) < LEAST_TO_HOLD_OUT:
+        note("There are too few ratings to hold some out")
+    elif test_size:
+        known, held_out = ratings.split(test_size, seed=choice.seed)
+        # From scratch, since a model given as --init may know the held-out ratings.
+        emit([_report(name, replace(model).fit(known), known, held_out)], form)
+        if plot and learns_in_epochs:
+            model.fit(known, held_out)
+    if plots:
+        plots.learning_curve(model, plot)
+
+
+def _described(ratings: "fr.Ratings") -> str:
+    return repr(ratings).partition(": ")[2].removesuffix(">")
+
+
+def _report(name: str, model: Any, train: "fr.Ratings", test: "fr.Ratings") -> Columns:
+    """Held-out error beside the baseline's, and list quality beside popularity's."""
+    from funkrec.evaluation.metrics import default_relevant
+
+    models, columns = {name: model}, {}
+    if model.predicts_ratings and test.has_values:
+        models.setdefault("baseline", fr.Baseline().fit(train))
+        columns["rmse"] = {
+            key: fr.evaluate(one, test, ["rmse"])["rmse"] for key, one in models.items()
+        }
+    if isinstance(model, fr.Hybrid) or not columns:
+        models.setdefault("popular", fr.Popular().fit(train))
+        step = -(-test.matrix.height // MOST_LISTS_JUDGED)
+        sample = test.subset(test.matrix.rows_at() % step == 0)
+        relevant = min(default_relevant(model, test), sample.summary.extremes[1])
+        columns["ndcg@10"] = {
+            key: fr.evaluate(one, sample, ["ndcg@10"], relevant=relevant)["ndcg@10"]
+            for key, one in models.items()
+        }
+    scores = {
+        metric: [found.get(key, np.nan) for key in models] for metric, found in columns.items()
+    }
+    return {"model": list(models)} | scores
+
+
+@contextmanager
+def _cluster(
+    ratings: "fr.Ratings", workers: int | None, scheduler: str | None, threads: int | None
+) -> Iterator[tuple["fr.Store", Any]]:
+    """A store that the workers can read, and a client for them."""
+    from funkrec.files.store import write_store
+
+    distributed = import_extra("distributed", "cluster")
+    with ExitStack() as stack:
+        if scheduler:
+            if workers is not None or not isinstance(ratings, fr.Store):
+                raise ValueError("--scheduler takes a store on shared storage, and no --workers")
+            cluster = scheduler
+        else:
+            assert workers is not None
+            check_whole("--workers", workers, 1, 1024)
+            if not isinstance(ratings, fr.Store):
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                write_store(ratings, folder, False, threads)
+                ratings = fr.open_store(folder)
+            cluster = stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=max(thread_count(threads) // workers, 1),
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    memory_limit=0,  # Dask would count the mapped store as the worker's own
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+        yield ratings, stack.enter_context(distributed.Client(cluster))
+
+
+@with_groups
+def prepare(
+    files: Files,
+    reading: Reading,
+    output: Annotated[Path, Option("--output", "-o", help="The store, a new folder.")],
+    test_size: Annotated[float, Option(help="The share to hold out.")] = 0.0,
+    seed: Seed = 0,
+    memory_limit: Annotated[str, Option(help="The distinct ids must fit in it.")] = "1GiB",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing store.")] = False,
+) -> None:
+    """Turn files of any size into a store to train from.
+
+    \b
+    Example:
+      funkrec prepare part-*.csv -o ratings.store --test-size 0.01
+    """
+    options: dict[str, Any] = {"seed": seed, "memory_limit": memory_limit, "overwrite": overwrite}
+    store = fr.prepare(files, output, test_size=test_size or None, **options, **reading.keywords())
+    held_out = "" if store.test is None else f", and {len(store.test):,} held out"
+    note(f"Wrote {output}: {_described(store)}{held_out}")

@@ -1,0 +1,1 @@
+"""Errors, checks, threads and progress."""

@@ -1,0 +1,75 @@
+"""Small NumPy helpers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.kernels import _totals, _verify
+
+LINE = 16  # floats in a cache line
+TRIPLET = np.dtype([("user", np.int32), ("item", np.int32), ("value", np.float32)])
+
+# Makes an array that has one element per rating: `np.empty`, or a file mapping for a store.
+Allocate = Callable[[int, Any], np.ndarray]
+
+
+def padded_width(rank: int) -> int:
+    return -(-rank // LINE) * LINE
+
+
+def aligned_zeros(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:
+    """A matrix that starts on a cache line."""
+    flat = np.zeros(rows * width + LINE, dtype)
+    first = -flat.ctypes.data // flat.itemsize % LINE
+    return flat[first : first + rows * width].reshape(rows, width)
+
+
+def aligned(matrix: np.ndarray) -> np.ndarray:
+    """The matrix itself if a kernel can work in it at full speed, else such a copy."""
+    if matrix.flags.carray and matrix.ctypes.data % (4 * LINE) == 0:
+        return matrix
+    copy = aligned_zeros(len(matrix), matrix.shape[1], matrix.dtype)
+    copy[:] = matrix
+    return copy
+
+
+def offsets_of(counts: Any) -> np.ndarray:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def count_keys(keys: np.ndarray, size: int, shift: int = 0) -> np.ndarray:
+    """`np.bincount(keys >> shift)` for int32 keys known to be in range, without a copy."""
+    counts = np.zeros(size, np.int64)
+    _totals.count(keys, shift, counts)
+    return counts
+
+
+def even_bounds(offsets: np.ndarray, parts: int) -> np.ndarray:
+    """Where to cut rows into parts of about equal size. Some parts may be empty."""
+    middles = offsets[:-1] + offsets[1:]
+    bounds = np.searchsorted(middles, 2 * offsets[-1] * np.arange(parts + 1) // parts)
+    bounds[-1] = len(middles)
+    return bounds.astype(np.int64)
+
+
+def extremes(array: np.ndarray) -> tuple[Any, Any]:
+    """The least and the greatest element, or NaN if there is one."""
+    ends = np.array(parallel_map(lambda at: (array[at].min(), array[at].max()), spans(len(array))))
+    return ends.min().item(), ends.max().item()
+
+
+def checksum(array: np.ndarray, threads: int | None = None) -> int:
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    pieces = spans(len(data), 1 << 22)
+    sums = parallel_map(lambda at: _verify.checksum(data[at], at.start // 8), pieces, threads)
+    return sum(sums) % 2**64
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""Ids, events, ratings, catalogues and splits."""

@@ -1,0 +1,1 @@
+"""What every model inherits: options, ids, lists and saving."""

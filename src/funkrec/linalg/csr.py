@@ -1,0 +1,182 @@
+"""Compressed sparse rows: the one shape in which ratings are held."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from funkrec import kernels
+from funkrec.core.arrays import TRIPLET, Allocate, count_keys, even_bounds, extremes, offsets_of
+from funkrec.core.parallel import CHUNK, parallel_map, spans, thread_count
+from funkrec.kernels import _arrange
+
+BUCKET = 1 << 14  # triplets that sort within the second cache
+MOST_BUCKETS = 4096  # that are filled at once
+BIN_BITS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class CSR:
+    """Row r holds `columns[offsets[r]:offsets[r + 1]]`, and their values."""
+
+    offsets: np.ndarray  # int64
+    columns: np.ndarray  # int32
+    values: np.ndarray  # float32; empty where only the pattern is kept
+    width: int
+
+    @property
+    def height(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    def row_counts(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def column_counts(self) -> np.ndarray:
+        return count_keys(self.columns, self.width)
+
+    def rows_at(self, at: slice = slice(None)) -> np.ndarray:
+        """The row of each entry in a span of entries."""
+        start, stop, _ = at.indices(self.size)
+        first, last = np.searchsorted(self.offsets, [start, stop], "right") - 1
+        edges = self.offsets[first : last + 2].clip(start, stop)
+        return np.repeat(np.arange(first, first + len(edges) - 1, dtype=np.int32), np.diff(edges))
+
+    def row_spans(self, entries: int = CHUNK, per_row: int = 0) -> list[slice]:
+        """Spans of rows with about this many entries, where each row counts as `per_row` more."""
+        costs = self.offsets + per_row * np.arange(len(self.offsets))
+        if costs[-1] < entries:
+            return [slice(0, self.height)]
+        bounds = even_bounds(costs, costs[-1] // entries + 1).tolist()
+        return [slice(first, stop) for first, stop in pairwise(bounds) if stop > first]
+
+    def with_values(self, values: np.ndarray) -> "CSR":
+        return replace(self, values=values.astype(np.float32, copy=False))
+
+    def pattern(self) -> "CSR":
+        return self.with_values(np.empty(0))
+
+    def take(self, rows: np.ndarray) -> "CSR":
+        counts = self.offsets[rows + 1] - self.offsets[rows]
+        offsets = offsets_of(counts)
+        at = np.repeat(self.offsets[rows] - offsets[:-1], counts) + np.arange(offsets[-1])
+        return CSR(offsets, self.columns[at], self.values[at], self.width)
+
+    def where(self, keep: np.ndarray) -> "CSR":
+        at = np.flatnonzero(keep)
+        return CSR(at.searchsorted(self.offsets), self.columns[at], self.values[at], self.width)
+
+    def transposed(self) -> "CSR":
+        shape = self.width, self.height
+        return sort_triplets(self.columns, self.rows_at(), self.values, shape)[0]
+
+    def add_product(self, other: "CSR", totals: np.ndarray) -> np.ndarray:
+        """Add this matrix times another to a dense float32 one, and return that."""
+        parts = [(rows.offsets, rows.columns, rows.values) for rows in (self, other)]
+        kernels.rows.combine(*parts[0], *parts[1], totals)
+        return totals
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        offsets = self.offsets.astype(np.int32 if self.size < 2**31 else np.int64)
+        return csr_array((self.values, self.columns, offsets), (self.height, self.width))
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "CSR":
+        indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+        return cls(*indices, matrix.data.astype(np.float32, copy=False), matrix.shape[1])
+
+    def check_layout(self) -> None:
+        """The checks on rows read from a file that need no pass over them."""
+        arrays = self.offsets, self.columns, self.values
+        if (
+            [(array.dtype.name, array.ndim) for array in arrays]
+            != [("int64", 1), ("int32", 1), ("float32", 1)]
+            or len(self.values) not in (0, self.size)
+            or self.height < 0
+            or (self.offsets[0], self.offsets[-1]) != (0, self.size)
+        ):
+            raise ValueError("its sparse rows do not fit together")
+
+    def check(self) -> None:
+        """Every check that rows read from a file need before a kernel may trust them."""
+        self.check_layout()
+        low, high = extremes(self.columns) if self.size else (0, -1)
+        if low < 0 or high >= self.width or (self.offsets[1:] < self.offsets[:-1]).any():
+            raise ValueError("its sparse rows point outside the data")
+
+
+def sort_triplets(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    shape: tuple[int, int],
+    times: np.ndarray | None = None,
+    *,
+    add_repeats: bool = False,
+    allocate: Allocate = np.empty,
+    threads: int | None = None,
+) -> tuple[CSR, np.ndarray | None]:
+    """Triplets with checked indices, as rows and their times. Of repeats, the latest is kept.
+
+    Triplets go into buckets of neighbouring rows, and each bucket is then sorted alone. So with
+    arrays mapped from files, the data may be larger than memory.
+    """
+    height, width = shape
+    size = len(rows)
+    shift = max((height - 1).bit_length() - BIN_BITS, 0)
+    bins = (height >> shift) + 1
+    parts = spans(size, max(-(-size // thread_count(threads)), CHUNK)) or [slice(0, 0)]
+    bin_offsets = np.array(
+        parallel_map(lambda at: offsets_of(count_keys(rows[at], bins, shift)), parts, threads)
+    )
+    bucket_count = min(size // BUCKET, max(512, min(size // CHUNK, MOST_BUCKETS))) + 1
+    bounds = np.unique(even_bounds(bin_offsets.sum(axis=0), bucket_count))
+    bucket_of = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+    shares = np.diff(bin_offsets[:, bounds])
+    starts = offsets_of(shares.sum(axis=0))
+    cursors = np.ascontiguousarray(starts[:-1] + shares.cumsum(axis=0) - shares)
+
+    triplets = allocate(size, TRIPLET)
+    moved_times = None if times is None else allocate(size, np.float64)
+
+    def distribute(part: int) -> None:
+        at = parts[part]
+        _arrange.distribute(
+            *(rows[at], columns[at], values[at], _span(times, at)),
+            *(shift, bucket_of, cursors[part], triplets),
+            moved_times,
+        )
+
+    parallel_map(distribute, range(len(parts)), threads)
+
+    row_counts = np.zeros(height, np.int64)
+    results = [allocate(size, np.int32), allocate(size, np.float32)]
+
+    def sort(bucket: int) -> int:
+        at = slice(starts[bucket], starts[bucket + 1])
+        first, stop = (int(bound) << shift for bound in bounds[bucket : bucket + 2])
+        bucket_times = None if moved_times is None else moved_times[at].copy()
+        return _arrange.sort_bucket(
+            *(triplets[at], bucket_times, first, (stop - first - 1).bit_length()),
+            *((width - 1).bit_length(), add_repeats, row_counts),
+            *(results[0][at], results[1][at], _span(moved_times, at)),
+        )
+
+    kept = offsets_of(parallel_map(sort, range(len(bounds) - 1), threads))
+    if kept[-1] < size:
+        for array in results if moved_times is None else [*results, moved_times]:
+            for source, (start, stop) in zip(starts, pairwise(kept), strict=False):
+                array[start:stop] = array[source : source + stop - start]
+    whole = slice(kept[-1])
+    matrix = CSR(offsets_of(row_counts), results[0][whole], results[1][whole], width)
+    return matrix, _span(moved_times, whole)
+
+
+def _span(array: np.ndarray | None, at: slice) -> np.ndarray | None:
+    return None if array is None else array[at]

@@ -1,0 +1,1 @@
+"""Queries, the one ranker, and its results."""
