@@ -5,6 +5,7 @@ from .core.errors import DataWarning as DataWarning
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import NotFittedError as NotFittedError
 from .data.catalog import Catalog as Catalog
+from .data.events import Events as Events
 from .data.ratings import Ratings as Ratings
 from .estimator.model import Model as Model
 from .evaluation.comparison import Comparison as Comparison

@@ -159,8 +159,8 @@ def svd(
       funkrec svd matrix.csv
       funkrec svd matrix.csv --rank 2 -o smooth.csv --plot values.png
     """
+    from funkrec.data.tables.writing import write_csv
     from funkrec.files.matrices import read_matrix
-    from funkrec.files.writing import write_csv
 
     check_outputs([output, plot], [file])
     plots = plot and checked_plots(plot)

@@ -10,8 +10,8 @@ import numpy as np
 
 import funkrec
 from funkrec.core.checks import check_choice, import_extra
+from funkrec.data.table import cell_text
 from funkrec.files.atomic import check_target, replacing
-from funkrec.files.table import cell_text
 
 Columns = Mapping[str, Any]
 
@@ -58,7 +58,7 @@ def emit(pieces: Iterable[Columns], form: Format | None = None, path: Path | Non
             _print_table(piece)
         return
 
-    from funkrec.files.writing import WRITERS
+    from funkrec.data.tables.writing import WRITERS
 
     if path is None:
         sys.stdout.flush()

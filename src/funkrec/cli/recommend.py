@@ -22,7 +22,8 @@ from funkrec.cli.options import (
 )
 from funkrec.cli.output import Columns, check_outputs, emit, note
 from funkrec.core.parallel import thread_count
-from funkrec.data.ids import Ids, Vocabulary, is_text, parse_integers, to_arrow
+from funkrec.data.ids import Ids, is_text, parse_integers, to_arrow
+from funkrec.data.vocabulary import Vocabulary
 
 Users = Annotated[list[str] | None, Option("--user", "-u", help="A user's id; may be repeated.")]
 ItemIds = Annotated[list[str] | None, Option("--item", "-i", help="An item's id; may be repeated.")]

@@ -73,3 +73,16 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def compress(array: np.ndarray, mask: np.ndarray, allocate: Allocate = np.empty) -> np.ndarray:
+    """`array[mask]`, a piece at a time, so that it may be larger than memory."""
+    pieces = spans(len(array))
+    starts = offsets_of([np.count_nonzero(mask[at]) for at in pieces])
+    kept = allocate(int(starts[-1]), array.dtype)
+
+    def copy(n: int) -> None:
+        np.compress(mask[pieces[n]], array[pieces[n]], out=kept[starts[n] : starts[n + 1]])
+
+    parallel_map(copy, range(len(pieces)))
+    return kept

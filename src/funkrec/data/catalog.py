@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from funkrec.core.errors import warn
-from funkrec.data.ids import Texts, Vocabulary, as_ids
+from funkrec.data.ids import Texts, as_ids
 from funkrec.data.ratings import Ratings
+from funkrec.data.vocabulary import Vocabulary
 
 LIST_MARK = "|"
 

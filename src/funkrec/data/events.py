@@ -1,36 +1,108 @@
-"""`Events`: the rows of a log, with their ids encoded."""
+"""`Events`: the rows of a log, each as it came."""
 
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from funkrec.core.arrays import Allocate, compress
 from funkrec.core.parallel import parallel_map
-from funkrec.data.ids import Ids, Vocabulary
+from funkrec.data.ids import Ids
+from funkrec.data.table import Table
+from funkrec.data.vocabulary import Vocabulary
 
 Repeats = Literal["last", "sum"]
 
+# The arrays with one element per event.
+EVENT_ARRAYS = {
+    "user_indices": np.int32,
+    "item_indices": np.int32,
+    "values": np.float32,
+    "weights": np.float32,
+    "times": np.float64,
+}
 
-@dataclass(frozen=True, eq=False)
-class Events:
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events(Table):
+    """A user and an item for each row and, where the log has them, a rating or a weight and a time.
+
+    Attributes:
+        values: the ratings, or None.
+        weights: how much happened, or None. A negative weight is a dislike.
+        times: numbers, which for dates are seconds since 1970; or None.
+    """
+
     user_vocabulary: Vocabulary
     item_vocabulary: Vocabulary
-    rows: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray | None
-    times: np.ndarray | None
+    user_indices: np.ndarray
+    item_indices: np.ndarray
+    values: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.values is not None and self.weights is not None:
+            raise ValueError("give ratings or weights, and not both")
+        lengths = {name.replace("_indice", ""): len(one) for name, one in self.arrays().items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the columns differ in length: {lengths}")
 
     @classmethod
     def encode(
-        cls,
-        users: Ids,
-        items: Ids,
-        values: np.ndarray | None,
-        times: np.ndarray | None,
-        from_file: tuple[bool, bool] = (False, False),
+        cls, users: Ids, items: Ids, from_file: tuple[bool, bool] = (False, False), **columns: Any
     ) -> Self:
+        """From checked ids, and checked `values`, `weights` and `times`."""
         sides = zip((users, items), ("user", "item"), from_file, strict=True)
-        (known_users, rows), (known_items, columns) = parallel_map(
-            lambda side: Vocabulary.encode(*side), sides
-        )
-        return cls(known_users, known_items, rows, columns, values, times)
+        by_user, by_item = parallel_map(lambda side: Vocabulary.encode(*side), sides)
+        return cls(by_user[0], by_item[0], by_user[1], by_item[1], **columns)
+
+    def __len__(self) -> int:
+        return len(self.user_indices)
+
+    @property
+    def users(self) -> np.ndarray:
+        """The user of each event."""
+        return self.user_vocabulary.at(self.user_indices)
+
+    @property
+    def items(self) -> np.ndarray:
+        """The item of each event."""
+        return self.item_vocabulary.at(self.item_indices)
+
+    def columns(self) -> dict[str, Any]:
+        further = {"rating": self.values, "weight": self.weights, "time": self.times}
+        present = {name: column for name, column in further.items() if column is not None}
+        return {"user": self.users, "item": self.items} | present
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those of `EVENT_ARRAYS` that it has."""
+        return {name: one for name in EVENT_ARRAYS if (one := getattr(self, name)) is not None}
+
+    def with_arrays(self, arrays: dict[str, Any]) -> Self:
+        return replace(self, **arrays)
+
+    def _take(self, rows: Any) -> Self:
+        return self.with_arrays({name: array[rows] for name, array in self.arrays().items()})
+
+    def where(self, mask: np.ndarray, allocate: Allocate = np.empty) -> Self:
+        """The events in a mask, over the same vocabularies."""
+        arrays = self.arrays().items()
+        return self.with_arrays({name: compress(one, mask, allocate) for name, one in arrays})
+
+    def compacted(self) -> Self:
+        """The same events, knowing only their own ids."""
+        changes: dict[str, Any] = {}
+        for side in ("user", "item"):
+            known, indices = getattr(self, f"{side}_vocabulary"), getattr(self, f"{side}_indices")
+            occurs = np.zeros(len(known), bool)
+            occurs[indices] = True
+            changes[f"{side}_vocabulary"] = known.subset(occurs)
+            changes[f"{side}_indices"] = (occurs.cumsum(dtype=np.int32) - 1)[indices]
+        return replace(self, **changes)
+
+    def in_time_order(self) -> Self:
+        """Events of one time keep their order."""
+        if self.times is None or (self.times[1:] >= self.times[:-1]).all():
+            return self
+        return self._take(self.times.argsort(kind="stable"))

@@ -1,44 +1,56 @@
-"""`Ratings`: who rated what, checked and in one canonical order."""
+"""`Ratings`: who rated or chose what, checked and in one canonical order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from funkrec.core.arrays import Allocate, checksum, extremes, offsets_of, read_only
+from funkrec.core.arrays import Allocate, checksum, extremes, read_only
 from funkrec.core.checks import check_choice
 from funkrec.core.errors import warn
 from funkrec.core.frames import make_frame
 from funkrec.core.parallel import CHUNK, parallel_map, spans
+from funkrec.data import splits
 from funkrec.data.blocks import Blocks
 from funkrec.data.events import Events, Repeats
-from funkrec.data.ids import Vocabulary, as_ids
-from funkrec.data.splits import hold_out
+from funkrec.data.ids import as_ids
+from funkrec.data.matrices import events_of_matrix
+from funkrec.data.summary import Damping, Summary
 from funkrec.data.values import Scale, as_times, as_values, checked_scale
-from funkrec.kernels import _totals
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 
 
 class Ratings:
-    """Ratings by users of items, sorted by user and then item, with each pair once.
+    """Ratings or interactions, sorted by user and then item, with each pair once.
+
+    `events` has the rows that the pairs were made from.
 
     Args:
-        users, items: one id per rating, all integers or all strings.
-        values: the ratings. Without them, the rows are interactions and their repeats are counted.
-        times: numbers or `datetime64` values; they decide which repeat is the latest.
+        users: one id per row, all integers or all strings.
+        items: the same for the items.
+        values: opinions on a scale. Without them, the rows are interactions.
+        times: numbers or `datetime64` values.
+        weights: for interactions, how much happened: plays, hours, a quantity. A pair's weights
+            add up, each row counts 1 by default, and a negative weight is a dislike.
         scale: the lowest and highest possible rating. By default, those that occur.
         repeats: keep the `"last"` rating of a repeated pair, or their `"sum"`.
     """
 
     user_vocabulary: Vocabulary
     item_vocabulary: Vocabulary
-    matrix: CSR
-    times: np.ndarray | None
+    matrix: CSR  # of ratings, or of weights
+    times: np.ndarray | None  # of each pair's last event
     scale: Scale
     has_values: bool
+    is_scale_declared: bool
+    repeats: Repeats
     merged_repeats = 0
+    # The events in the order given, or None where the pairs say it all. A subset holds those of
+    # the whole until its own are asked for.
+    _log: Events | None = None
 
     def __init__(
         self,
@@ -47,17 +59,37 @@ class Ratings:
         values: Any = None,
         times: Any = None,
         *,
+        weights: Any = None,
         scale: Scale | None = None,
         repeats: Repeats = "last",
     ) -> None:
-        users, items = as_ids(users, "user"), as_ids(items, "item")
-        values = None if values is None else as_values(values)
-        times = None if times is None else as_times(times)
-        given = {"users": users, "items": items, "values": values, "times": times}
-        lengths = {name: len(column) for name, column in given.items() if column is not None}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"the columns differ in length: {lengths}")
-        self._arrange(Events.encode(users, items, values, times), scale, repeats)
+        events = Events.encode(
+            as_ids(users, "user"),
+            as_ids(items, "item"),
+            values=None if values is None else as_values(values),
+            weights=None if weights is None else as_values(weights, "weight"),
+            times=None if times is None else as_times(times),
+        )
+        vars(self).update(vars(Ratings.from_events(events, scale, repeats)))
+        if self._log is not None:  # the caller may change its own arrays later
+            given = {"values": values, "weights": weights, "times": times}
+            arrays = events.arrays().items()
+            self._log = events.with_arrays({key: one.copy() for key, one in arrays if key in given})
+
+    @staticmethod
+    def from_events(
+        events: Events,
+        scale: Scale | None = None,
+        repeats: Repeats = "last",
+        allocate: Allocate = np.empty,
+        threads: int | None = None,
+    ) -> "Ratings":
+        """From `Events`, such as some of another's `events`. It knows every id that they know."""
+        ratings = Ratings.__new__(Ratings)._arrange(events, scale, repeats, allocate, threads)
+        if ratings.merged_repeats and ratings.repeats == "last":
+            count = ratings.merged_repeats
+            warn(f"dropped {count:,} earlier rating(s) of pairs rated more than once")
+        return ratings
 
     def _arrange(
         self,
@@ -67,28 +99,28 @@ class Ratings:
         allocate: Allocate = np.empty,
         threads: int | None = None,
     ) -> Self:
-        """Fill in this object from checked columns whose ids are encoded."""
         check_choice("repeats", repeats, ["last", "sum"])
-        self.user_vocabulary, self.item_vocabulary, rows, columns, values, times = vars(
-            events
-        ).values()
-        if not len(rows):
+        if not len(events):
             raise ValueError("there are no ratings")
-        self.has_values = values is not None
+        self.user_vocabulary, self.item_vocabulary = events.user_vocabulary, events.item_vocabulary
+        self.has_values = events.values is not None
+        self.repeats = repeats if self.has_values else "sum"
+        values = events.values if self.has_values else events.weights
         if values is None:
-            values, repeats = allocate(len(rows), np.float32), "sum"
+            values = allocate(len(events), np.float32)
             values.fill(1)
         shape = len(self.user_vocabulary), len(self.item_vocabulary)
         self.matrix, self.times = sort_triplets(
-            *(rows, columns, values, shape, times),
-            add_repeats=repeats == "sum",
+            *(events.user_indices, events.item_indices, values, shape, events.times),
+            add_repeats=self.repeats == "sum",
             allocate=allocate,
             threads=threads,
         )
         self.scale = checked_scale(scale, *extremes(self.values))
-        self.merged_repeats = len(rows) - len(self)
-        if self.merged_repeats and repeats == "last":
-            warn(f"dropped {self.merged_repeats:,} earlier rating(s) of pairs rated more than once")
+        self.is_scale_declared = scale is not None
+        self.merged_repeats = len(events) - len(self)
+        if self.merged_repeats or self.times is not None:
+            self._log = events
         return self
 
     @staticmethod
@@ -97,9 +129,7 @@ class Ratings:
         from funkrec.data.tables.reader import Reader  # it loads PyArrow
 
         reader = Reader(**options)
-        return Ratings.__new__(Ratings)._arrange(
-            reader.read_frame(frame), reader.scale, reader.repeats
-        )
+        return Ratings.from_events(reader.read_frame(frame), reader.scale, reader.repeats)
 
     @staticmethod
     def from_matrix(
@@ -110,26 +140,7 @@ class Ratings:
         The ids are the row and column numbers, unless `users` and `items` name them. A pandas
         frame's own labels name them by default.
         """
-        if hasattr(matrix, "tocoo"):
-            entries = matrix.tocoo(copy=True)
-            if matrix.format == "coo":
-                entries.sum_duplicates()
-            rows, columns, values = entries.row, entries.col, entries.data
-            known = ~np.isnan(values)
-            rows, columns, values = rows[known], columns[known], values[known]
-        else:
-            if hasattr(matrix, "index") and hasattr(matrix, "columns"):
-                users = matrix.index if users is None else users
-                items = matrix.columns if items is None else items
-                matrix = matrix.to_numpy(np.float64, na_value=np.nan)
-            matrix = np.ma.filled(np.ma.asarray(matrix, dtype=np.float64), np.nan)
-            if matrix.ndim != 2:
-                raise ValueError(f"a matrix has two dimensions, not the shape {matrix.shape}")
-            rows, columns = np.nonzero(~np.isnan(matrix))
-            values = matrix[rows, columns]
-        users = _named(rows, users, matrix.shape[0], "user")
-        items = _named(columns, items, matrix.shape[1], "item")
-        return Ratings(users, items, values, scale=scale)
+        return Ratings.from_events(events_of_matrix(matrix, users, items), scale)
 
     def __len__(self) -> int:
         return self.matrix.size
@@ -155,8 +166,13 @@ class Ratings:
 
     @property
     def values(self) -> np.ndarray:
-        """Each rating, or for interactions how often the pair occurred."""
+        """Each rating, or for interactions each weight."""
         return read_only(self.matrix.values)
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """For interactions, the sum of each pair's weights, or its number of events. Else None."""
+        return None if self.has_values else self.values
 
     @property
     def user_ids(self) -> np.ndarray:
@@ -169,12 +185,59 @@ class Ratings:
         return self.item_vocabulary.ids
 
     @cached_property
-    def summary(self) -> "Summary":
-        return Summary.of(self.matrix)
+    def events(self) -> Events:
+        """Every row as it came, in time order. Rows of one time keep the order given.
+
+        Where there are neither times nor repeats, the rows are the pairs, in their sorted order.
+        """
+        if (log := self.log()) is None:
+            sides = self.user_vocabulary, self.item_vocabulary
+            values = {"values" if self.has_values else "weights": self.values}
+            return Events(*sides, self.matrix.rows_at(), self.matrix.columns, **values)
+        return log.in_time_order()
+
+    def log(self, allocate: Allocate = np.empty) -> Events | None:
+        """The events in the order given, or None where the pairs say it all."""
+        whole, users, items = self._log, self.user_vocabulary, self.item_vocabulary
+        if whole is None or (whole.user_vocabulary is users and whole.item_vocabulary is items):
+            return whole
+        user_map, item_map = users.match(whole.user_vocabulary), items.match(whole.item_vocabulary)
+        is_own = allocate(len(whole), bool)
+
+        def mark(at: slice) -> None:
+            pairs = user_map[whole.user_indices[at]], item_map[whole.item_indices[at]]
+            is_own[at] = self.matrix.locate(*pairs) >= 0
+
+        parallel_map(mark, spans(len(whole)))
+        own = whole.where(is_own, allocate)
+        for indices, new_index in [(own.user_indices, user_map), (own.item_indices, item_map)]:
+            for at in spans(len(own)):
+                indices[at] = new_index[indices[at]]
+        self._log = replace(own, user_vocabulary=users, item_vocabulary=items)
+        return self._log
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_log": self.log()}  # never the events of another part of a split
+
+    @cached_property
+    def damping(self) -> Damping:
+        """How these interactions' weights become preferences."""
+        return Damping() if self.has_values else Damping.of(self.values)
+
+    def targets(self, allocate: Allocate = np.empty) -> CSR:
+        """What models learn from: the ratings, or the weights as preferences."""
+        if self.has_values or self.scale == (1, 1):
+            return self.matrix
+        return self.matrix.with_values(self.damping(self.values, allocate))
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Totals of the targets."""
+        return Summary.of(self.targets())
 
     def blocks(self, threads: int | None = None) -> Blocks:
-        """The ratings as the SGD kernel reads them."""
-        return Blocks.of(self.matrix, self.summary.item_counts, threads=threads)
+        """The targets as the SGD kernel reads them."""
+        return Blocks.of(self.targets(), self.summary.item_counts, threads=threads)
 
     def fingerprint(self) -> int:
         """A number that changes when an id or a rating does."""
@@ -184,8 +247,8 @@ class Ratings:
         return checksum(np.array([checksum(part) for part in parts], np.uint64))
 
     def to_frame(self, library: str | None = None) -> Any:
-        """A table with the columns user, item, rating (or count) and, if there are any, time."""
-        name = "rating" if self.has_values else "count"
+        """A table with the columns user, item, rating (or weight) and, if there are any, time."""
+        name = "rating" if self.has_values else "weight"
         columns = {"user": self.users, "item": self.items, name: self.values, "time": self.times}
         return make_frame(columns, library)
 
@@ -195,59 +258,75 @@ class Ratings:
 
     def split(
         self,
-        test_size: float = 0.1,
+        test_size: float | None = None,
         *,
         seed: int = 0,
-        by: Literal["random", "user", "time"] = "random",
+        by: Literal["random", "user", "time", "last"] = "random",
+        at: Any = None,
     ) -> "tuple[Ratings, Ratings]":
         """Training and test ratings.
 
-        The test part is a `"random"` share of all ratings, a random share of each `"user"`'s
-        (one always stays for training), or the share that is latest in `"time"`.
+        Args:
+            test_size: the share to hold out, 0.1 by default. With `by="last"`, the number of
+                events of each user, 1 by default.
+            seed: seeds a random choice.
+            by: hold out a `"random"` share of the pairs, or of each `"user"`'s; the events that
+                are latest in `"time"`; or each user's `"last"` events. `"user"` and `"last"` leave
+                everyone something to train on.
+            at: with `by="time"`, the first time or date of the test part, instead of a share.
         """
-        held_out = hold_out(self.matrix, self.times, test_size, seed, by)
-        return self.subset(held_out, False), self.subset(held_out)
+        check_choice("by", by, ["random", "user", "time", "last"])
+        if at is not None and (by != "time" or test_size is not None):
+            raise ValueError('at goes with by="time", and in the place of test_size')
+        size = (1 if by == "last" else 0.1) if test_size is None else test_size
+        if by in ("random", "user"):
+            held_out = splits.at_random(self.matrix, size, seed, per_user=by == "user")
+            return self.subset(held_out, False), self.subset(held_out)
+        if self.times is None or self._log is None:
+            raise ValueError(f'a split by "{by}" needs ratings with times')
+        log = self.log() or self._log
+        if by == "time" and len(log) == len(self):  # each event is a pair, and those are sorted
+            held_out = splits.latest(self.times, size, at)
+            return self.subset(held_out, False), self.subset(held_out)
+        held_out = splits.latest(log.times, size, at) if by == "time" else splits.last(log, size)
+        return self._with_events(log.where(~held_out)), self._with_events(log.where(held_out))
+
+    def _with_events(self, events: Events) -> "Ratings":
+        part = Ratings.__new__(Ratings)._arrange(events.compacted(), None, self.repeats)
+        if self.has_values:
+            part.scale = min(part.scale[0], self.scale[0]), max(part.scale[1], self.scale[1])
+            part.is_scale_declared = self.is_scale_declared
+        return part
 
     def subset(
         self, mask: np.ndarray, where: object = True, allocate: Allocate = np.empty
     ) -> "Ratings":
-        """The ratings whose entry in the mask equals `where`, knowing only their own ids."""
+        """The pairs whose entry in the mask equals `where`, knowing only their own ids.
+
+        The mask follows `users`, `items` and `values`, which are sorted.
+        """
+        if hasattr(mask, "to_numpy"):
+            raise TypeError(
+                "a frame's rows need not be in the order of these ratings: make the mask from "
+                "their own users, items or values, or call Ratings.from_frame on the chosen rows"
+            )
         if np.shape(mask) != (len(self),):
             raise ValueError(f"the mask needs one entry for each of the {len(self):,} ratings")
-        whole, pieces = self.matrix, self.matrix.row_spans()
-        row_counts, rated = np.zeros(whole.height, np.int64), np.zeros(whole.width, bool)
-
-        def chosen(rows: slice) -> np.ndarray:
-            start = whole.offsets[rows.start]
-            return start + np.flatnonzero(mask[start : whole.offsets[rows.stop]] == where)
-
-        def count(rows: slice) -> None:
-            at = chosen(rows)
-            row_counts[rows] = np.diff(at.searchsorted(whole.offsets[rows.start : rows.stop + 1]))
-            columns = whole.columns.take(at)
-            rated[columns[~rated.take(columns)]] = True
-
-        parallel_map(count, pieces)
-        offsets, new_column = offsets_of(row_counts), rated.cumsum(dtype=np.int32) - 1
-        size = int(offsets[-1])
-        if not size:
-            raise ValueError("the mask selects no ratings")
-        columns, values = allocate(size, np.int32), allocate(size, np.float32)
-        times = None if self.times is None else allocate(size, np.float64)
-
-        def copy(rows: slice) -> None:
-            at, to = chosen(rows), slice(offsets[rows.start], offsets[rows.stop])
-            columns[to], values[to] = new_column.take(whole.columns.take(at)), whole.values.take(at)
-            if times is not None and self.times is not None:
-                times[to] = self.times.take(at)
-
-        parallel_map(copy, pieces)
-        users, items = (
-            self.user_vocabulary.subset(row_counts > 0),
-            self.item_vocabulary.subset(rated),
+        matrix, times, has_row, has_column = self.matrix.compacted(
+            np.asarray(mask), where, self.times, allocate
         )
-        matrix = CSR(offsets_of(row_counts[row_counts > 0]), columns, values, len(items))
+        if not matrix.size:
+            raise ValueError("the mask selects no ratings")
+        users, items = self.user_vocabulary.subset(has_row), self.item_vocabulary.subset(has_column)
         return self._derive(users, items, matrix, times)
+
+    def with_items(self, items: Vocabulary) -> "Ratings":
+        """The same ratings over a larger vocabulary, for a model that knows unrated items."""
+        if items is self.item_vocabulary:
+            return self
+        pairs = next(self.indexed_by(self.user_vocabulary, items, len(self)))
+        shape = len(self.user_vocabulary), len(items)
+        return self._derive(self.user_vocabulary, items, *sort_triplets(*pairs, shape, self.times))
 
     def matrix_in(self, users: Vocabulary, items: Vocabulary) -> CSR:
         """The ratings as a matrix over larger vocabularies, which hold all their ids."""
@@ -256,17 +335,14 @@ class Ratings:
         rows, columns, values = next(self.indexed_by(users, items, len(self)))
         return sort_triplets(rows, columns, values, (len(users), len(items)))[0]
 
-    def with_items(self, items: Vocabulary) -> "Ratings":
-        """The same ratings over a larger vocabulary, for a model that knows unrated items."""
-        matrix = self.matrix_in(self.user_vocabulary, items)
-        return self._derive(self.user_vocabulary, items, matrix, None)
-
     def _derive(
         self, users: Vocabulary, items: Vocabulary, matrix: CSR, times: np.ndarray | None
     ) -> "Ratings":
         derived = Ratings.__new__(Ratings)
-        derived.user_vocabulary, derived.item_vocabulary, derived.matrix = users, items, matrix
-        derived.times, derived.scale, derived.has_values = times, self.scale, self.has_values
+        derived.user_vocabulary, derived.item_vocabulary = users, items
+        derived.matrix, derived.times = matrix, times
+        for name in ("scale", "is_scale_declared", "has_values", "repeats", "_log"):
+            setattr(derived, name, getattr(self, name))
         return derived
 
     def indexed_by(
@@ -280,34 +356,3 @@ class Ratings:
                 item_map[self.matrix.columns[at]],
                 self.values[at],
             )
-
-
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """Totals of a rating matrix. They are added in a fixed order, so their bits never vary."""
-
-    mean: float
-    deviation: float  # 1 where all ratings are equal
-    extremes: Scale
-    item_counts: np.ndarray
-    item_sums: np.ndarray  # of differences from the mean
-
-    @classmethod
-    def of(cls, matrix: CSR) -> Self:
-        counts, sums = np.zeros(matrix.width, np.int64), np.zeros(matrix.width)
-        shift = float(matrix.values[0])
-        squares = _totals.add_up(matrix.columns, matrix.values, shift, counts, sums)
-        excess = float(sums.sum()) / matrix.size
-        deviation = max(squares / matrix.size - excess**2, 0) ** 0.5 or 1.0
-        return cls(
-            shift + excess, deviation, extremes(matrix.values), counts, sums - excess * counts
-        )
-
-
-def _named(indices: np.ndarray, names: Any, count: int, what: str) -> np.ndarray:
-    if names is None:
-        return indices
-    names = np.asarray(as_ids(names, what))
-    if len(names) != count:
-        raise ValueError(f"the matrix has {count} {what}s, but {len(names)} ids were given")
-    return names[indices]

@@ -1,42 +1,62 @@
-"""Chooses the ratings to hold out."""
+"""Chooses what to hold out. Each function returns a mask that leaves neither part empty."""
+
+from typing import Any
 
 import numpy as np
 
-from funkrec.core.arrays import Allocate
-from funkrec.core.checks import check_choice, check_share, check_whole
+from funkrec.core.arrays import Allocate, count_keys
+from funkrec.core.checks import check_share, check_whole
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.events import Events
+from funkrec.data.values import as_times
 from funkrec.linalg.csr import CSR
 
 
-def hold_out(
-    matrix: CSR,
-    times: np.ndarray | None,
-    share: float,
-    seed: int,
-    by: str,
-    allocate: Allocate = np.empty,
+def at_random(
+    matrix: CSR, share: float, seed: int, per_user: bool = False, allocate: Allocate = np.empty
 ) -> np.ndarray:
-    """A mask of the test ratings, which leaves neither part empty."""
-    check_share("test_size", share)
+    """A share of the pairs, so that a pair's events stay together."""
+    wanted = _count_of(share, matrix.size)
     check_whole("seed", seed, 0)
-    check_choice("by", by, ["random", "user", "time"])
     mask = allocate(matrix.size, bool)
     mask.fill(False)
-    wanted = min(max(round(share * matrix.size), 1), matrix.size - 1)
-    if by == "random":
+    if per_user:
+        parallel_map(lambda at: _mark_per_user(mask, matrix, at, share, seed), matrix.row_spans())
+    else:
         parallel_map(lambda at: _mark_random(mask, at, wanted, seed), spans(matrix.size))
-    elif by == "user":
-        parallel_map(
-            lambda rows: _mark_per_user(mask, matrix, rows, share, seed), matrix.row_spans()
-        )
-    elif times is None:
-        raise ValueError('a split by "time" needs ratings with times')
-    elif wanted:
-        # Ratings of one moment stay together, so that no training rating is as late as a test one.
-        first_test = np.partition(times, -wanted)[-wanted]
-        mask[:] = times >= first_test if times.min() < first_test else times > first_test
-    if not mask.any():
-        raise ValueError(f"too few ratings, or distinct times, to hold out {share:g} by {by!r}")
+    return _checked(mask, f"too few ratings to hold out {share:g}")
+
+
+def latest(times: Any, share: float, at: Any) -> np.ndarray:
+    """The events from a time on, or the latest share. Those of one moment stay together."""
+    if at is not None:
+        first = as_times([np.datetime64(at) if isinstance(at, str) else at])[0]
+        return _checked(times >= first, f"all events lie on one side of {at}")
+    wanted = _count_of(share, len(times))
+    first = np.partition(times, -wanted)[-wanted]
+    mask = times >= first if times.min() < first else times > first
+    return _checked(mask, f"too few distinct times to hold out {share:g}")
+
+
+def last(events: Events, count: Any) -> np.ndarray:
+    """Each user's last events, but never their first."""
+    check_whole("test_size", count)
+    order = np.lexsort((np.asarray(events.times), events.user_indices))
+    lengths = count_keys(events.user_indices, len(events.user_vocabulary))
+    first_held_out = lengths.cumsum() - np.minimum(count, lengths - 1)
+    mask = np.empty(len(events), bool)
+    mask[order] = np.arange(len(events)) >= np.repeat(first_held_out, lengths)
+    return _checked(mask, "too few events: nobody has two")
+
+
+def _count_of(share: float, size: int) -> int:
+    check_share("test_size", share)
+    return min(max(round(share * size), 1), size - 1)
+
+
+def _checked(mask: np.ndarray, problem: str) -> np.ndarray:
+    if mask.all() or not mask.any():
+        raise ValueError(problem)
     return mask
 
 

@@ -1,4 +1,4 @@
-"""Checks columns of ratings and times."""
+"""Checks columns of ratings, weights and times."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ from funkrec.core.errors import RowError
 Scale = tuple[float, float]
 
 
-def as_values(given: Any) -> np.ndarray:
-    values = _as_numbers(given, "rating")
+def as_values(given: Any, what: str = "rating") -> np.ndarray:
+    values = _as_numbers(given, what)
     if len(values) and not all(abs(end) <= MAX_RATING for end in extremes(values)):
         row = int((np.abs(values.astype(np.float64)) <= MAX_RATING).argmin())
         raise RowError(
-            row, f"the rating {values[row]} is not a finite number within {MAX_RATING:g}"
+            row, f"the {what} {values[row]} is not a finite number within {MAX_RATING:g}"
         )
     return np.ascontiguousarray(values, np.float32)
 

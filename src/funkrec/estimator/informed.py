@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from funkrec.core.errors import warn
-from funkrec.data.ids import Vocabulary, as_ids
+from funkrec.data.ids import as_ids
 from funkrec.data.ratings import Ratings
 from funkrec.data.values import as_values, checked_scale
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.options import Estimator
 from funkrec.linalg.csr import CSR
 

@@ -10,9 +10,10 @@ from funkrec import kernels
 from funkrec.core.checks import check_choice, check_memory, check_whole
 from funkrec.core.errors import warn
 from funkrec.core.parallel import CHUNK, parallel_map, spans
-from funkrec.data.ids import Vocabulary, as_ids
+from funkrec.data.ids import as_ids
 from funkrec.data.ratings import Ratings
 from funkrec.data.values import checked_scale
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.informed import Informed
 from funkrec.files.atomic import PathLike
 from funkrec.linalg.csr import CSR

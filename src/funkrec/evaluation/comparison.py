@@ -10,9 +10,9 @@ import numpy as np
 from funkrec.core.checks import check_whole
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
+from funkrec.data.table import Table
 from funkrec.estimator.model import Model, check_ratings
 from funkrec.evaluation.metrics import evaluate, parse_metrics
-from funkrec.files.table import Table
 
 Folds = dict[str, np.ndarray]
 TIMES = ("fit_seconds", "test_seconds")

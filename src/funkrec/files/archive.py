@@ -16,7 +16,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from funkrec.core.arrays import checksum
-from funkrec.data.ids import Texts, Vocabulary
+from funkrec.data.ids import Texts
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.files.atomic import PathLike, replacing
 from funkrec.linalg.csr import CSR
 

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from funkrec.core.arrays import offsets_of
 from funkrec.core.errors import RowError
 from funkrec.data.catalog import LIST_MARK, Catalog
-from funkrec.data.ids import Texts, Vocabulary, is_arrow_text
+from funkrec.data.ids import Texts, is_arrow_text
 from funkrec.data.tables import cells
 from funkrec.data.tables.columns import Column, position_of, role_of, simplified
 from funkrec.data.tables.frames import frame_source
 from funkrec.data.tables.source import NUMBER, Source
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.files.formats import open_table
 
 ZIP_MEMBERS = ("movies.", "u.item")

@@ -38,9 +38,7 @@ def read_matrix(path: Path, **options: Any) -> Any:
             or _has_times(source)
         ):
             events = reader.assemble(reader.batches(source), from_file=True)
-            return (
-                Ratings.__new__(Ratings)._arrange(events, reader.scale, reader.repeats).to_sparse()
-            )
+            return Ratings.from_events(events, reader.scale, reader.repeats).to_sparse()
         return _dense(source, has_labels=reader.layout == "wide")
 
 

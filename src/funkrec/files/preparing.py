@@ -19,10 +19,11 @@ from funkrec.core.checks import check_share
 from funkrec.core.parallel import thread_count
 from funkrec.core.progress import Progress
 from funkrec.data.events import Events
-from funkrec.data.ids import Ids, Vocabulary, join_ids, to_arrow
+from funkrec.data.ids import Ids, join_ids, to_arrow
 from funkrec.data.ratings import Ratings
-from funkrec.data.splits import hold_out
+from funkrec.data.splits import at_random
 from funkrec.data.tables.reader import Batch, Reader
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.files.atomic import PathLike, remove_leftovers, workspace
 from funkrec.files.reading import batches_of_files
 from funkrec.files.store import INDEX, TEST, Store, mapped_array, write_store
@@ -72,8 +73,8 @@ def prepare(
             side.encode(allocate, inferred)
             for side, inferred in zip(sides, reader.inferred_types, strict=True)
         ]
-        ratings = Ratings.__new__(Ratings)._arrange(
-            Events(users, items, rows, columns, values, times),
+        ratings = Ratings.from_events(
+            Events(users, items, rows, columns, values, None, times),
             reader.scale,
             reader.repeats,
             allocate,
@@ -88,7 +89,7 @@ def prepare(
         draft = scratch / "store"
         draft.mkdir()
         if test_size is not None:
-            held_out = hold_out(ratings.matrix, None, test_size, seed, "random", allocate)
+            held_out = at_random(ratings.matrix, test_size, seed, allocate=allocate)
             write_store(ratings.subset(held_out, True, allocate), draft / TEST, False, threads)
             ratings = ratings.subset(held_out, False, allocate)
         write_store(ratings, draft, test_size is not None, threads)

@@ -33,7 +33,7 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
     """
     reader = Reader(**options)
     events = reader.assemble(batches_of_files(reader, paths), from_file=True)
-    return Ratings.__new__(Ratings)._arrange(events, reader.scale, reader.repeats)
+    return Ratings.from_events(events, reader.scale, reader.repeats)
 
 
 def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> Iterator[Batch]:

@@ -14,7 +14,8 @@ import numpy as np
 from funkrec.core.arrays import TRIPLET, checksum
 from funkrec.core.parallel import parallel_map
 from funkrec.data.blocks import MOST_STRIPES, Blocks, power_of_two_below
-from funkrec.data.ratings import Ratings, Summary
+from funkrec.data.ratings import Ratings
+from funkrec.data.summary import Summary
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike, flush_to_disk
 from funkrec.kernels import _verify
@@ -38,6 +39,7 @@ class Store(Ratings):
         with reporting_damage(path, "store"):
             self.user_vocabulary, self.item_vocabulary = index["users"], index["items"]
             self.scale, self.has_values = tuple(index["scale"]), index["has_values"]
+            self.is_scale_declared, self.repeats = False, "last"
             self.merged_repeats, self.times = index["merged_repeats"], None
             self._rows = CSR(
                 index["offsets"],

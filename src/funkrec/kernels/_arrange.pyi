@@ -23,6 +23,13 @@ def sort_bucket(
     values: ndarray,
     sorted_times: ndarray | None,
 ) -> int: ...
+def locate(
+    offsets: ndarray,
+    columns: ndarray,
+    wanted_rows: ndarray,
+    wanted_columns: ndarray,
+    places: ndarray,
+) -> None: ...
 def lay_out_stripe(
     offsets: ndarray,
     items: ndarray,

@@ -94,6 +94,25 @@ def sort_bucket(
     return last + 1
 
 
+def locate(
+    const int64_t[::1] offsets, const int32_t[::1] columns, const int32_t[::1] wanted_rows,
+    const int32_t[::1] wanted_columns, int64_t[::1] places
+):
+    """The place of each wanted pair in sorted rows, or -1. Indices may be out of range."""
+    cdef int64_t n, low, size
+    with nogil:
+        for n in range(places.shape[0]):
+            places[n] = -1
+            if 0 <= wanted_rows[n] < offsets.shape[0] - 1:
+                low = offsets[wanted_rows[n]]
+                size = offsets[wanted_rows[n] + 1] - low
+                while size > 1:
+                    low += size // 2 if columns[low + size // 2] <= wanted_columns[n] else 0
+                    size -= size // 2
+                if size and columns[low] == wanted_columns[n]:
+                    places[n] = low
+
+
 def lay_out_stripe(
     const int64_t[::1] offsets, const int32_t[::1] items, const float[::1] values,
     int32_t first_user, int32_t stop_user, const uint8_t[::1] stripe_of_item,

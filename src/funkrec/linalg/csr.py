@@ -70,6 +70,48 @@ class CSR:
         at = np.flatnonzero(keep)
         return CSR(at.searchsorted(self.offsets), self.columns[at], self.values[at], self.width)
 
+    def compacted(
+        self, mask: np.ndarray, where: object, times: np.ndarray | None, allocate: Allocate
+    ) -> "tuple[CSR, np.ndarray | None, np.ndarray, np.ndarray]":
+        """The entries whose mask equals `where`, without the rows and columns that are left empty.
+
+        Also returns their times, and which rows and which columns remain.
+        """
+        pieces = self.row_spans()
+        row_counts, is_used = np.zeros(self.height, np.int64), np.zeros(self.width, bool)
+
+        def chosen(rows: slice) -> np.ndarray:
+            start = self.offsets[rows.start]
+            return start + np.flatnonzero(mask[start : self.offsets[rows.stop]] == where)
+
+        def count(rows: slice) -> None:
+            at = chosen(rows)
+            row_counts[rows] = np.diff(at.searchsorted(self.offsets[rows.start : rows.stop + 1]))
+            columns = self.columns.take(at)
+            is_used[columns[~is_used.take(columns)]] = True
+
+        parallel_map(count, pieces)
+        offsets, new_column = offsets_of(row_counts), is_used.cumsum(dtype=np.int32) - 1
+        size = int(offsets[-1])
+        columns, values = allocate(size, np.int32), allocate(size, np.float32)
+        kept_times = None if times is None else allocate(size, np.float64)
+
+        def copy(rows: slice) -> None:
+            at, to = chosen(rows), slice(offsets[rows.start], offsets[rows.stop])
+            columns[to], values[to] = new_column.take(self.columns.take(at)), self.values.take(at)
+            if times is not None and kept_times is not None:
+                kept_times[to] = times.take(at)
+
+        parallel_map(copy, pieces)
+        matrix = CSR(offsets_of(row_counts[row_counts > 0]), columns, values, int(is_used.sum()))
+        return matrix, kept_times, row_counts > 0, is_used
+
+    def locate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The place of each pair among the entries, or -1. Each row's columns must be sorted."""
+        places = np.empty(len(rows), np.int64)
+        _arrange.locate(self.offsets, self.columns, rows, columns, places)
+        return places
+
     def transposed(self) -> "CSR":
         shape = self.width, self.height
         return sort_triplets(self.columns, self.rows_at(), self.values, shape)[0]

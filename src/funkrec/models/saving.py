@@ -7,7 +7,7 @@ import numpy as np
 import funkrec
 from funkrec.core.checks import check_threads
 from funkrec.data.catalog import Catalog
-from funkrec.data.ids import Vocabulary
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.model import Model
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.files.table import Table
+from funkrec.data.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -138,7 +138,9 @@ class Reader:
         )
         del users, items, values, times
         inferred = self.inferred_types if from_file else (False, False)
-        return Events.encode(joined.pop(0), joined.pop(0), joined[0], joined[1], inferred)
+        return Events.encode(
+            joined.pop(0), joined.pop(0), inferred, values=joined[0], times=joined[1]
+        )
 
     def read_frame(self, frame: Any) -> Events:
         has_labels = self.layout == "wide" and type(getattr(frame, "index", 0)).__name__ == "Index"
