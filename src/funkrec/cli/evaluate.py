@@ -14,12 +14,12 @@ from funkrec.cli.options import (
     Metrics,
     Output,
     Plot,
-    Reading,
     Relevant,
     listed,
     with_groups,
 )
 from funkrec.cli.output import check_outputs, checked_plots, emit, note
+from funkrec.cli.reading import Reading
 from funkrec.core.checks import check_choice
 from funkrec.core.parallel import CHUNK, spans
 from funkrec.files.atomic import replacing

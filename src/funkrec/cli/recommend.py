@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 import funkrec as fr
 from funkrec.cli.options import (
-    Column,
     Count,
     Form,
     Items,
@@ -21,6 +20,7 @@ from funkrec.cli.options import (
     pairs_in,
 )
 from funkrec.cli.output import Columns, check_outputs, emit, note
+from funkrec.cli.reading import Column
 from funkrec.core.parallel import thread_count
 from funkrec.data.ids import Ids, is_text, parse_integers, to_arrow
 from funkrec.data.vocabulary import Vocabulary

@@ -14,8 +14,9 @@ import numpy as np
 from typer import Option
 
 import funkrec as fr
-from funkrec.cli.options import Choice, Files, Form, Plot, Reading, Seed, with_groups
+from funkrec.cli.options import Choice, Files, Form, Plot, Seed, with_groups
 from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, emit, note
+from funkrec.cli.reading import Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
 
