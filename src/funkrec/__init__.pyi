@@ -1,12 +1,16 @@
 from . import datasets as datasets
 from . import kernels as kernels
 from . import plots as plots
+from . import synthetic as synthetic
 from .core.errors import DataWarning as DataWarning
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import NotFittedError as NotFittedError
+from .core.errors import RetrainWarning as RetrainWarning
 from .data.catalog import Catalog as Catalog
 from .data.events import Events as Events
+from .data.itemset import ItemSet as ItemSet
 from .data.ratings import Ratings as Ratings
+from .estimator.estimator import Traits as Traits
 from .estimator.model import Model as Model
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare
@@ -14,6 +18,7 @@ from .evaluation.comparison import cross_validate as cross_validate
 from .evaluation.metrics import evaluate as evaluate
 from .evaluation.tuning import tune as tune
 from .files.catalogs import read_items as read_items
+from .files.history import read_history as read_history
 from .files.preparing import prepare as prepare
 from .files.reading import read_ratings as read_ratings
 from .files.store import Store as Store
@@ -30,9 +35,12 @@ from .models.knn import ItemKNN as ItemKNN
 from .models.knn import UserKNN as UserKNN
 from .models.knowledge import KnowledgeBased as KnowledgeBased
 from .models.popular import Popular as Popular
-from .models.saving import load as load
+from .models.registry import load as load
 from .models.truncated_svd import TruncatedSVD as TruncatedSVD
+from .ranking.query import Query as Query
+from .ranking.results import Explanation as Explanation
 from .ranking.results import Recommendations as Recommendations
 from .ranking.results import Similar as Similar
+from .ranking.results import SimilarUsers as SimilarUsers
 
 __version__: str

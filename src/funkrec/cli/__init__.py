@@ -7,7 +7,7 @@ import warnings
 import typer
 
 import funkrec
-from funkrec.cli import evaluate, recommend, train
+from funkrec.cli import decompose, evaluate, info, predict, recommend, train
 from funkrec.cli.output import note
 
 app = typer.Typer(
@@ -19,9 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(train.demo, train.train, train.prepare),
-    *(recommend.predict, recommend.recommend, recommend.similar, recommend.info),
-    *(evaluate.evaluate, evaluate.compare, evaluate.tune, evaluate.svd),
+    *(train.demo, train.train, train.update, train.prepare),
+    *(predict.predict, recommend.recommend, recommend.similar, info.info),
+    *(evaluate.evaluate, evaluate.compare, evaluate.tune, decompose.svd),
 ):
     app.command()(command)
 

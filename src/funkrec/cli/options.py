@@ -4,24 +4,23 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import funkrec as fr
 from funkrec.cli.output import Format
-from funkrec.cli.reading import Reading
-from funkrec.core.checks import check_choice
-from funkrec.models import MODEL_NAMES
+from funkrec.cli.reading import CatalogOptions, Reading
+from funkrec.models.registry import OWN_MODELS, model_class
 
 Files = Annotated[list[Path], Argument(help="Ratings files or a store; - is standard input.")]
 ModelFile = Annotated[Path, Argument(help="A model that train saved.")]
-Output = Annotated[Path | None, Option("--output", "-o", help="A .csv, .json or .parquet file.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A .csv, .json, .parquet or .xlsx file.")
+]
 Form = Annotated[Format | None, Option("--format", help="Default: a table, or CSV in a pipe.")]
 Plot = Annotated[Path | None, Option(help="Draw a picture in this file.")]
-Items = Annotated[Path | None, Option(help="A catalogue file with titles, genres and more.")]
 Count = Annotated[int, Option("-n", "--top", help="The length of each list.")]
 Seed = Annotated[int, Option(help="Seeds splits and training.")]
 Threads = Annotated[int | None, Option(help="Default: the cores that may be used.")]
@@ -33,23 +32,23 @@ Relevant = Annotated[float | None, Option(help="The least rating that counts as 
 
 @dataclass
 class Choice:
-    model: Annotated[str | None, Option("--model", "-m", help=", ".join(MODEL_NAMES) + ".")] = None
+    model: Annotated[
+        str | None, Option("--model", "-m", help=", ".join(OWN_MODELS) + ", or an installed one.")
+    ] = None
     rank: Annotated[int | None, Option(help="Factors per user and item.")] = None
     epochs: Annotated[int | None, Option(help="Passes over the ratings.")] = None
     settings: Annotated[
         list[str] | None, Option("--set", help="Any option of the model: regularization=0.05.")
     ] = None
-    items: Items = None
-    tags: Annotated[Path | None, Option(help="A file with an item and a tag in each row.")] = None
     seed: Seed = 0
     threads: Threads = None
 
-    def build(self, name: str) -> Any:
-        return self.build_all([name])[name]
+    def build(self, name: str, catalog: CatalogOptions) -> Any:
+        return self.build_all([name], catalog)[name]
 
-    def build_all(self, names: list[str]) -> dict[str, Any]:
+    def build_all(self, names: list[str], catalog: CatalogOptions) -> dict[str, Any]:
         """Unfitted models. Each takes the options that it has, and each option needs a taker."""
-        kinds = {name: _model_class(name) for name in names}
+        kinds = {name: model_class(name) for name in names}
         known = {name: {field.name for field in fields(kind)} for name, kind in kinds.items()}
         given = {"rank": self.rank, "epochs": self.epochs}
         options = {key: value for key, value in given.items() if value is not None}
@@ -61,22 +60,19 @@ class Choice:
             raise ValueError(f"{', '.join(names)} has no option {unknown.pop()}; there are {there}")
         shared: dict[str, Any] = {"seed": self.seed, "threads": self.threads} | options
         if "catalog" in taken:
-            if self.items is None:
-                raise ValueError("the content and knowledge models need a catalogue: give --items")
-            shared["catalog"] = fr.read_items(self.items, tags=self.tags)
+            shared["catalog"] = catalog.read()
+            if shared["catalog"] is None and (needy := list(filter(needs_catalog, names))):
+                raise ValueError(f"the {needy[0]} model needs a catalogue: give --items")
         return {
             name: kind(**{key: value for key, value in shared.items() if key in known[name]})
             for name, kind in kinds.items()
         }
 
 
-def _model_class(given: str) -> Any:
-    """By its name on the command line or its class name, in any case."""
-    plain = given.lower().replace("-", "").replace("_", "")
-    names = (n for n, kind in MODEL_NAMES.items() if plain in (kind.lower(), n.replace("-", "")))
-    name = next(names, given)
-    check_choice("--model", name, MODEL_NAMES)
-    return getattr(fr, MODEL_NAMES[name])
+def needs_catalog(name: str) -> bool:
+    return any(
+        one.name == "catalog" and one.default is MISSING for one in fields(model_class(name))
+    )
 
 
 def _literal(text: str) -> Any:
@@ -99,9 +95,13 @@ def listed(texts: list[str] | None) -> list[str]:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command an option for each field of its `Reading` and `Choice` parameters."""
+    """Give a command an option for each field of those parameters that group options."""
     parameters = list(inspect.signature(command).parameters.values())
-    groups = {p.name: p.annotation for p in parameters if p.annotation in (Reading, Choice)}
+    groups = {
+        p.name: p.annotation
+        for p in parameters
+        if p.annotation in (Reading, CatalogOptions, Choice)
+    }
     flat = [parameter for parameter in parameters if parameter.name not in groups]
     flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
 

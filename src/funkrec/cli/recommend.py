@@ -1,187 +1,145 @@
-"""The commands that use a saved model: predict, recommend, similar and info."""
+"""The commands that list items: recommend and similar."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Option
+from typer import Option
 
 import funkrec as fr
+from funkrec.cli.models import (
+    ItemIds,
+    Users,
+    catalog_of,
+    in_type_of,
+    open_model,
+    typed,
+    with_titles,
+)
 from funkrec.cli.options import (
     Count,
     Form,
-    Items,
     ModelFile,
     Output,
-    Plot,
     Threads,
     listed,
     pairs_in,
+    with_groups,
 )
-from funkrec.cli.output import Columns, check_outputs, emit, note
-from funkrec.cli.reading import Column
-from funkrec.core.parallel import thread_count
-from funkrec.data.ids import Ids, is_text, parse_integers, to_arrow
+from funkrec.cli.output import check_outputs, emit, note
+from funkrec.cli.reading import CatalogOptions, Reading
+from funkrec.core.parallel import CHUNK, spans
+from funkrec.data.ids import as_ids
 from funkrec.data.vocabulary import Vocabulary
 
-Users = Annotated[list[str] | None, Option("--user", "-u", help="A user's id; may be repeated.")]
-ItemIds = Annotated[list[str] | None, Option("--item", "-i", help="An item's id; may be repeated.")]
-CHECKED_BYTES = 64 << 20  # a larger model is mapped, so that one answer does not read all of it
 
-
-def _load(path: Path, threads: int | None = None) -> Any:
-    return fr.load(path, mmap=path.stat().st_size > CHECKED_BYTES, threads=threads)
-
-
-def _typed(texts: Iterable[str], known: Vocabulary, *, warn: bool = True) -> np.ndarray:
-    """Ids from the command line, in the model's type. Commas part them, except in a known id."""
-    parts: list[str] = []
-    for text in texts:
-        is_known = known.is_text and known.find(np.array([text], object))[0] >= 0
-        parts += [text] if is_known else text.split(",")
-    ids = _in_type_of(known, np.array(parts, object))
-    for unknown in ids[known.find(ids) < 0].tolist()[: 5 * warn]:
-        note(f"warning: the {known.what} {unknown!r} is not in the training data")
-    return ids
-
-
-def _in_type_of(known: Vocabulary, ids: Ids) -> Ids:
-    if is_text(ids) == known.is_text:
-        return ids
-    if known.is_text:
-        return to_arrow(ids, text=True)
-    numbers, exact = parse_integers(to_arrow(ids, text=True))
-    if not exact.all():
-        odd = np.asarray(ids).item(exact.argmin())
-        raise ValueError(f"the model's {known.what} ids are integers, and {odd!r} is not one")
-    return numbers
-
-
-def _with_titles(pieces: Iterable[Columns], model: Any, items: Path | None) -> Iterable[Columns]:
-    catalog = fr.read_items(items) if items else getattr(model, "catalog", None)
-    if catalog is None or (items is None and "title" not in catalog.texts):
-        return pieces
-
-    def titled(piece: Columns) -> Columns:
-        columns = list(piece.items())
-        columns.insert(list(piece).index("item") + 1, ("title", catalog.titles(piece["item"])))
-        return dict(columns)
-
-    return map(titled, pieces)
-
-
-def predict(
-    model_file: ModelFile,
-    pairs: Annotated[Path | None, Argument(help="A file with a user and an item per row.")] = None,
-    users: Users = None,
-    item_ids: ItemIds = None,
-    user_column: Column = None,
-    item_column: Column = None,
-    interval: Annotated[
-        float | None, Option(help="For bayesian: the share to hold, as 0.9.")
-    ] = None,
-    items: Items = None,
-    output: Output = None,
-    form: Form = None,
-) -> None:
-    """Predict ratings.
-
-    \b
-    Examples:
-      funkrec predict model.safetensors --user 1 --item 318 --item 2571
-      funkrec predict model.safetensors pairs.csv -o predictions.csv
-    """
-    check_outputs([output], [model_file, pairs, items])
-    model = _load(model_file)
-    if interval is not None and not hasattr(model, "predict_interval"):
-        raise ValueError("--interval needs a model trained with --model bayesian")
-    batches: Iterable[Any]
-    if pairs and not (users or item_ids):
-        from funkrec.data.tables.reader import Reader
-        from funkrec.files.reading import batches_of_files
-
-        reader = Reader(user=user_column, item=item_column, rating=False, time=False)
-        sides = model.user_vocabulary, model.item_vocabulary
-        batches = (map(_in_type_of, sides, batch) for batch in batches_of_files(reader, pairs))
-    elif users and item_ids and not pairs:
-        batches = [(_typed(users, model.user_vocabulary), _typed(item_ids, model.item_vocabulary))]
-    else:
-        raise ValueError("give either a file of pairs, or --user and --item")
-
-    def columns(users: Any, items: Any) -> Columns:
-        scores = {"rating" if model.predicts_ratings else "score": model.predict(users, items)}
-        if interval is not None:
-            scores["low"], scores["high"] = model.predict_interval(users, items, interval)
-        users, items = np.broadcast_arrays(np.asarray(users), np.asarray(items))
-        return {"user": users, "item": items} | scores
-
-    emit(_with_titles((columns(*batch) for batch in batches), model, items), form, output)
-
-
+@with_groups
 def recommend(
     model_file: ModelFile,
+    reading: Reading,
+    catalog: CatalogOptions,
     users: Users = None,
     everyone: Annotated[bool, Option("--all", help="A list for every user.")] = False,
     rated: Annotated[list[str] | None, Option(help="For someone new: ITEM=RATING.")] = None,
+    liked: Annotated[list[str] | None, Option(help="For someone new: items, oldest first.")] = None,
+    history: Annotated[
+        Path | None, Option(help="For someone new: a file of their ratings.")
+    ] = None,
+    histories: Annotated[Path | None, Option(help="For many new people: a ratings file.")] = None,
     n: Count = 10,
     only: Annotated[list[str] | None, Option(help="List only these items.")] = None,
+    candidates: Annotated[
+        Path | None, Option(help="The same from a file of items, or of users and items.")
+    ] = None,
     exclude: Annotated[list[str] | None, Option(help="Never list these items.")] = None,
+    exclude_file: Annotated[Path | None, Option(help="The same from such a file.")] = None,
+    genres: Annotated[
+        list[str] | None, Option("--genre", "--genres", help="List only items in these genres.")
+    ] = None,
+    tagged: Annotated[list[str] | None, Option("--tag", help="Or with these tags.")] = None,
+    match: Annotated[str, Option(help="any or all of the genres and tags.")] = "any",
+    ranges: Annotated[
+        list[str] | None, Option("--range", help="Or within a range: year=1990:1999.")
+    ] = None,
     include_seen: Annotated[bool, Option("--include-seen", help="Also what they rated.")] = False,
     rank_by: Annotated[str, Option(help="relevance or rating.")] = "relevance",
-    genres: Annotated[
-        list[str] | None, Option("--genre", "--genres", help="For knowledge.")
-    ] = None,
-    match: Annotated[str, Option(help="any or all of the genres.")] = "any",
-    ranges: Annotated[
-        list[str] | None, Option("--range", help="For knowledge: year=1990:1999.")
-    ] = None,
-    items: Items = None,
+    diversity: Annotated[float, Option(help="From 0 to 1: how much to vary each list.")] = 0.0,
     output: Output = None,
     form: Form = None,
     threads: Threads = None,
 ) -> None:
-    """List the best items for users, for someone new, or in some genres.
+    """List the best items for users or for someone new.
 
     \b
     Examples:
       funkrec recommend model.safetensors --user 1 --items movies.csv
       funkrec recommend model.safetensors --rated 318=5 --rated 1=2
-      funkrec recommend model.safetensors --all -o lists.parquet
-      funkrec recommend knowledge.safetensors --genre comedy --range year=1990:1999
+      funkrec recommend model.safetensors --all --candidates in-stock.csv -o lists.parquet
+      funkrec recommend model.safetensors -u 1 --items movies.csv --genre comedy --range year=1990:
     """
-    check_outputs([output], [model_file, items])
-    model = _load(model_file, threads)
-    known = model.item_vocabulary
-    if sum(map(bool, [users, everyone, rated, genres or ranges])) > 1:
-        raise ValueError("give just one of --user, --all, --rated, and --genre or --range")
+    check_outputs(
+        [output], [model_file, history, histories, candidates, exclude_file, *catalog.paths]
+    )
+    if sum(map(bool, [users, everyone, rated, liked, history, histories])) > 1:
+        raise ValueError(
+            "give just one of --user, --all, --rated, --liked, --history and --histories"
+        )
+    model = open_model(model_file, threads)
+    known, films = model.item_vocabulary, catalog_of(model, catalog)
+    ends = {name: _range(text) for name, text in pairs_in(ranges, "--range NAME=LOW:HIGH")}
+    conditions: dict[str, Any] = {"genres": listed(genres), "tags": tagged, "match": match} | ends
+    items = _chosen(only, candidates, model, "--only or --candidates")
+    if genres or tagged or ranges:
+        if films is None or isinstance(items, fr.Ratings):
+            raise ValueError("--genre, --tag and --range need --items, and no candidates per user")
+        fitting = films.where(**conditions)
+        items = fitting if items is None else fr.ItemSet(items) & fitting
     options = {
-        "items": _typed(only, known) if only else None,
-        "exclude": _typed(exclude, known) if exclude else None,
+        "items": items,
+        "exclude": _chosen(exclude, exclude_file, model, "--exclude or --exclude-file"),
         "exclude_seen": not include_seen,
         "rank_by": rank_by,
+        "diversity": diversity,
     }
-    if users or everyone:
-        ids = _typed(users, model.user_vocabulary) if users else None
+    someone: Any = None
+    if histories or history:
+        someone = reading.read([histories]) if histories else reading.history(history, films)
+    someone = _profile(rated, liked, someone, known)
+    if someone is not None:
+        lists = [model.recommend_for(someone, n, **options)]
+    elif users or everyone or isinstance(items, fr.Ratings):
+        ids = typed(users, model.user_vocabulary) if users else None
         lists = model.recommend_in_batches(ids, n, **options)
-    elif genres or ranges or (hasattr(model, "top") and not (rated or only or exclude)):
-        if not hasattr(model, "top") or only or exclude or rank_by != "relevance":
-            raise ValueError(
-                "--genre and --range need --model knowledge, and no --only, --exclude or --rank-by"
-            )
-        ends = {name: _range(text) for name, text in pairs_in(ranges, "--range NAME=LOW:HIGH")}
-        lists = [model.top(listed(genres), n, match=match, **ends)]
+    elif hasattr(model, "top") and not (only or candidates or exclude or exclude_file or diversity):
+        lists = [model.top(n=n, **conditions)]
     else:
-        if not rated:
-            note("This list is for nobody in particular: see --user, --rated and --all")
-        profile = dict(pairs_in(rated, "--rated ITEM=RATING"))
-        ids = _typed(profile, known, warn=False)
-        lists = [
-            model.recommend_for(
-                dict(zip(ids.tolist(), profile.values(), strict=True)), n, **options
-            )
-        ]
-    emit(_with_titles((top.columns() for top in lists), model, items), form, output)
+        note("This list is for nobody in particular: see --user, --rated and --all")
+        lists = [model.recommend_for([], n, **options)]
+    emit(with_titles((top.columns() for top in lists), films), form, output)
+
+
+def _chosen(texts: list[str] | None, path: Path | None, model: Any, flags: str) -> Any:
+    """Items from the command line or from a file; or from a file, a set for each user."""
+    if texts and path:
+        raise ValueError(f"give {flags}, and not both")
+    if path is None:
+        return typed(texts, model.item_vocabulary) if texts else None
+    from funkrec.files.candidates import read_candidates  # it loads PyArrow
+
+    return read_candidates(path)
+
+
+def _profile(
+    rated: list[str] | None, liked: list[str] | None, from_file: Any, known: Vocabulary
+) -> Any:
+    """What is said of someone new, in the type of the model's ids."""
+    if liked:
+        return typed(liked, known, warn=False)
+    given = dict(pairs_in(rated, "--rated ITEM=RATING")) if rated else from_file
+    if not isinstance(given, dict | list):
+        return given
+    ids = np.asarray(in_type_of(known, as_ids(list(given), "item")))
+    return dict(zip(ids.tolist(), given.values(), strict=True)) if isinstance(given, dict) else ids
 
 
 def _range(text: str) -> tuple[float | None, ...]:
@@ -192,67 +150,39 @@ def _range(text: str) -> tuple[float | None, ...]:
         raise ValueError(f"write a range as LOW:HIGH, LOW: or :HIGH, not {text!r}") from None
 
 
+@with_groups
 def similar(
     model_file: ModelFile,
+    catalog: CatalogOptions,
     item_ids: ItemIds = None,
     users: Users = None,
+    every: Annotated[bool, Option("--all", help="A list for every item.")] = False,
     n: Count = 10,
-    items: Items = None,
     output: Output = None,
     form: Form = None,
+    threads: Threads = None,
 ) -> None:
     """List the items most like some items or, from a kNN model, similar users.
 
     \b
-    Example:
-      funkrec similar model.safetensors --item 1 --items movies.csv
-    """
-    check_outputs([output], [model_file, items])
-    model = _load(model_file)
-    if item_ids and not users:
-        found = model.similar_items(_typed(item_ids, model.item_vocabulary, warn=False), n)
-        emit(_with_titles([found.columns()], model, items), form, output)
-    elif users and not item_ids and hasattr(model, "similar_users"):
-        found = model.similar_users(_typed(users, model.user_vocabulary, warn=False), n)
-        emit([found.columns()], form, output)
-    else:
-        raise ValueError("give --item or, for a user-knn or item-knn model, --user")
-
-
-def info(
-    path: Annotated[Path | None, Argument(help="A model file or a store.")] = None,
-    plot: Plot = None,
-    items: Items = None,
-    form: Form = None,
-) -> None:
-    """Describe this installation, a model or a store. --plot maps a model's items.
-
-    \b
     Examples:
-      funkrec info
-      funkrec info model.safetensors --plot map.png --items movies.csv
+      funkrec similar model.safetensors --item 1 --items movies.csv
+      funkrec similar model.safetensors --all -o similar.parquet
     """
-    check_outputs([plot], [path, items])
-    facts: dict[str, Any] = {
-        "version": fr.__version__,
-        "instruction set": fr.kernels.INSTRUCTION_SET,
-        "available": " ".join(fr.kernels.instruction_sets()),
-        "threads": thread_count(),
-    }
-    subject = path and (fr.open_store(path) if path.is_dir() else fr.load(path))
-    if isinstance(subject, fr.Store):
-        facts = {"ratings": len(subject), "held out": len(subject.test or ())}
-    elif subject:
-        facts = {"model": type(subject).__name__} | subject.get_params()
-        facts |= {"ratings": subject.item_counts.sum(), "seen items": subject.seen is not None}
-    if subject:
-        for side in (subject.user_vocabulary, subject.item_vocabulary):
-            facts |= {
-                f"{side.what}s": len(side),
-                f"{side.what} ids": "str" if side.is_text else "int",
-            }
-        facts["scale"] = "{:g} to {:g}".format(*subject.scale) if subject.has_values else None
-    if plot:
-        fr.plots.item_map(subject, plot, catalog=fr.read_items(items) if items else None)
-    shown = {name: str(value) for name, value in facts.items() if value is not None}
-    emit([{"property": list(shown), "value": list(shown.values())}], form)
+    check_outputs([output], [model_file, *catalog.paths])
+    model = open_model(model_file, threads)
+    if sum(map(bool, [item_ids, users, every])) != 1 or (
+        users and not hasattr(model, "similar_users")
+    ):
+        raise ValueError("give --item, --all or, for a user-knn or item-knn model, --user")
+    if users:
+        found = model.similar_users(typed(users, model.user_vocabulary, warn=False), n)
+        emit([found.columns()], form, output)
+        return
+    ids = typed(item_ids, model.item_vocabulary, warn=False) if item_ids else model.item_ids
+    batches = (model.similar_items(ids[at], n) for at in spans(len(ids), CHUNK // max(n, 1) + 1))
+    emit(
+        with_titles((found.columns() for found in batches), catalog_of(model, catalog)),
+        form,
+        output,
+    )

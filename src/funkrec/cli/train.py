@@ -1,8 +1,7 @@
-"""The commands that make something: demo, train and prepare."""
+"""The commands that make something: demo, train, update and prepare."""
 
-import inspect
+import copy
 import logging
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,11 +13,13 @@ import numpy as np
 from typer import Option
 
 import funkrec as fr
-from funkrec.cli.options import Choice, Files, Form, Plot, Seed, with_groups
+from funkrec.cli.options import Choice, Files, Form, ModelFile, Plot, Seed, Threads, with_groups
 from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, emit, note
-from funkrec.cli.reading import Reading
+from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
+from funkrec.files.atomic import workspace
+from funkrec.files.store import write_store
 
 DEFAULT_MODEL = Path("model.safetensors")
 LEAST_TO_HOLD_OUT = 20
@@ -46,6 +47,7 @@ def train(
     files: Files,
     choice: Choice,
     reading: Reading,
+    catalog: CatalogOptions,
     output: Annotated[
         Path | None, Option("--output", "-o", help=f"Default: {DEFAULT_MODEL}.")
     ] = None,
@@ -74,19 +76,19 @@ def train(
     if output is None and DEFAULT_MODEL.exists():
         raise ValueError(f"{DEFAULT_MODEL} exists: name it with -o to replace it")
     output = output or DEFAULT_MODEL
-    check_outputs([output, plot], [*files, choice.items, choice.tags, init])
+    check_outputs([output, plot], [*files, *catalog.paths, init])
     if test_size:
         check_share("--test-size", test_size)
     name = choice.model or "hybrid"
-    model = choice.build(name)
-    learns_in_epochs = "checkpoint" in inspect.signature(model.fit).parameters
+    model = choice.build(name, catalog)
+    learns_in_epochs = model.takes("checkpoint")
     if (init or checkpoint or workers is not None or scheduler) and not learns_in_epochs:
         raise ValueError("--init, --checkpoint, --workers and --scheduler need hybrid or funksvd")
     if plot and not (learns_in_epochs or isinstance(model, fr.BayesianMF)):
         raise ValueError(f"{name} has no learning curve to plot")
-    if not seen and "ratings" in model.all_learnt():
+    if not seen and model.traits.needs_seen:
         raise ValueError(f"{name} works from who rated what, so --no-seen cannot apply")
-    if choice.items and not hasattr(model, "catalog"):
+    if catalog.items and not hasattr(model, "catalog"):
         note(f"warning: {name} uses no catalogue; give --items to recommend to see titles")
     inputs = {"init": init and fr.load(init), "checkpoint": checkpoint} if learns_in_epochs else {}
     plots = plot and checked_plots(plot)
@@ -95,11 +97,12 @@ def train(
 
     started = time.perf_counter()
     if workers is not None or scheduler:
-        with _cluster(ratings, workers, scheduler, choice.threads) as (store, client):
-            model.fit(store, client=client, **inputs)
+        with _cluster(ratings, workers, scheduler, choice.threads, output) as (store, client):
+            model.fit(fr.open_store(store), client=client, **inputs).save(output, seen=seen)
+            if not isinstance(ratings, fr.Store):
+                model = copy.deepcopy(model)  # Windows cannot delete a store that it still maps
     else:
-        model.fit(ratings, **inputs)
-    model.save(output, seen=seen)
+        model.fit(ratings, **inputs).save(output, seen=seen)
     note(f"Saved {output}: {model!r}, in {time.perf_counter() - started:.1f} s")
 
     if isinstance(ratings, fr.Store):
@@ -148,13 +151,20 @@ def _report(name: str, model: Any, train: "fr.Ratings", test: "fr.Ratings") -> C
 
 @contextmanager
 def _cluster(
-    ratings: "fr.Ratings", workers: int | None, scheduler: str | None, threads: int | None
-) -> Iterator[tuple["fr.Store", Any]]:
+    ratings: "fr.Ratings",
+    workers: int | None,
+    scheduler: str | None,
+    threads: int | None,
+    output: Path,
+) -> Iterator[tuple[Path, Any]]:
     """A store that the workers can read, and a client for them."""
-    from funkrec.files.store import write_store
-
     distributed = import_extra("distributed", "cluster")
     with ExitStack() as stack:
+        if isinstance(ratings, fr.Store):
+            store = ratings.path
+        elif not scheduler:
+            store = stack.enter_context(workspace(output.resolve())) / "store"
+            write_store(ratings, store, threads=threads)
         if scheduler:
             if workers is not None or not isinstance(ratings, fr.Store):
                 raise ValueError("--scheduler takes a store on shared storage, and no --workers")
@@ -162,10 +172,6 @@ def _cluster(
         else:
             assert workers is not None
             check_whole("--workers", workers, 1, 1024)
-            if not isinstance(ratings, fr.Store):
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                write_store(ratings, folder, False, threads)
-                ratings = fr.open_store(folder)
             cluster = stack.enter_context(
                 distributed.LocalCluster(
                     n_workers=workers,
@@ -176,7 +182,35 @@ def _cluster(
                     silence_logs=logging.CRITICAL,
                 )
             )
-        yield ratings, stack.enter_context(distributed.Client(cluster))
+        yield (
+            store,
+            stack.enter_context(distributed.Client(cluster, direct_to_workers=not scheduler)),
+        )
+
+
+@with_groups
+def update(
+    model_file: ModelFile,
+    files: Files,
+    reading: Reading,
+    output: Annotated[Path, Option("--output", "-o", help="It may be the model's own file.")],
+    threads: Threads = None,
+) -> None:
+    """Take further ratings into a saved model, without training again.
+
+    \b
+    Example:
+      funkrec update model.safetensors today.csv -o model.safetensors
+    """
+    check_outputs([output], files)
+    model = fr.load(model_file, threads=threads)
+    if not hasattr(model, "update"):
+        raise ValueError(f"{type(model).__name__} cannot be updated: train it again")
+    earlier, ratings = model.pairs_since_fit, reading.read(files)
+    model.update(ratings).save(output)
+    note(
+        f"Saved {output}: {model.pairs_since_fit - earlier:,} of {len(ratings):,} pairs were new or changed"
+    )
 
 
 @with_groups

@@ -9,6 +9,7 @@ from funkrec.core.parallel import parallel_map, spans
 from funkrec.kernels import _totals, _verify
 
 LINE = 16  # floats in a cache line
+PIECE_BYTES = 1 << 20  # that have one checksum
 TRIPLET = np.dtype([("user", np.int32), ("item", np.int32), ("value", np.float32)])
 
 # Makes an array that has one element per rating: `np.empty`, or a file mapping for a store.
@@ -62,11 +63,18 @@ def extremes(array: np.ndarray) -> tuple[Any, Any]:
     return ends.min().item(), ends.max().item()
 
 
-def checksum(array: np.ndarray, threads: int | None = None) -> int:
+def piece_sums(array: np.ndarray, pieces: Any = None, threads: int | None = None) -> np.ndarray:
+    """The checksums of some or all of an array's pieces. They add up to that of the whole."""
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    pieces = spans(len(data), 1 << 22)
-    sums = parallel_map(lambda at: _verify.checksum(data[at], at.start // 8), pieces, threads)
-    return sum(sums) % 2**64
+    every = spans(len(data), PIECE_BYTES)
+    wanted = every if pieces is None else [every[piece] for piece in pieces]
+    threads = threads if len(wanted) > 4 else 1
+    sums = parallel_map(lambda at: _verify.checksum(data[at], at.start // 8), wanted, threads)
+    return np.array(sums, np.uint64)
+
+
+def checksum(array: np.ndarray, threads: int | None = None) -> int:
+    return int(piece_sums(array, threads=threads).sum())
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

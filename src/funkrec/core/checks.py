@@ -1,13 +1,14 @@
 """The stated limits, and the checks that turn bad arguments into clear errors."""
 
 import math
-import os
 from collections.abc import Collection
 from importlib import import_module
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from funkrec.core import machine
 
 MAX_RANK = 4096
 MAX_IDS = 2**31 - 1
@@ -47,13 +48,11 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 def check_memory(what: str, size: int) -> None:
     """Refuse at once what the system would otherwise grant, and later kill the process for."""
-    if size > 1 << 20 and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if size > memory:
-            raise MemoryError(
-                f"{what} would take {size / 2**30:,.1f} GiB, "
-                f"and this machine has {memory / 2**30:,.1f} GiB"
-            )
+    if size > 1 << 20 and size > (memory := machine.memory()):
+        raise MemoryError(
+            f"{what} would take {size / 2**30:,.1f} GiB, "
+            f"and this process may use {memory / 2**30:,.1f} GiB"
+        )
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -9,12 +9,16 @@ class DataWarning(UserWarning):
     """Some of the input was left out, for the reason given."""
 
 
-def warn(message: str) -> None:
-    """A `DataWarning` that points at the caller's own code."""
+class RetrainWarning(DataWarning):
+    """So much has come in through `update` that a new `fit` would do clearly better."""
+
+
+def warn(message: str, kind: type[Warning] = DataWarning) -> None:
+    """A warning that points at the caller's own code."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("funkrec."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)
 
 
 class NotFittedError(ValueError, AttributeError):

@@ -1,14 +1,12 @@
 """Plain threads over kernels that release the GIL. No pool lives on, so forking is safe."""
 
-import math
 import os
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
-from pathlib import Path
 from typing import TypeVar
+
+from funkrec.core import machine
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -26,19 +24,7 @@ def thread_count(requested: int | None = None) -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise ValueError(f"FUNKREC_THREADS must be a whole number from 1, not {setting!r}")
         return int(setting)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _container_cores())
-
-
-@cache
-def _container_cores() -> int:
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
-            quota, period = map(int, text.split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return 1 << 30
+    return machine.cores()
 
 
 def spans(length: int, size: int = CHUNK) -> list[slice]:

@@ -1,12 +1,16 @@
 """`Catalog`: what is known about items besides their ratings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from funkrec.core.checks import check_choice
 from funkrec.core.errors import warn
 from funkrec.data.ids import Texts, as_ids
+from funkrec.data.itemset import ItemSet
 from funkrec.data.ratings import Ratings
 from funkrec.data.vocabulary import Vocabulary
 
@@ -18,10 +22,12 @@ class Catalog:
     """Titles, genres, tags, free text and numbers for each of `item_ids`. See `read_items`."""
 
     vocabulary: Vocabulary
-    texts: dict[
-        str, Texts
-    ]  # title, genres, tags and text; in genres and tags, LIST_MARK parts them
+    texts: dict[str, Texts]  # title, genres, tags and text; LIST_MARK parts genres and tags
     numbers: dict[str, np.ndarray]  # NaN where unknown
+
+    def __post_init__(self) -> None:
+        if {len(one) for one in [*self.texts.values(), *self.numbers.values()]} - {len(self)}:
+            raise ValueError("the catalogue's columns differ in length")
 
     def __len__(self) -> int:
         return len(self.vocabulary)
@@ -52,8 +58,66 @@ class Catalog:
         is_named = pc.greater(pc.binary_length(names), 0)
         return lists.value_parent_indices().filter(is_named).to_numpy(), names.filter(is_named)
 
+    def where(
+        self,
+        genres: str | Iterable[str] | None = None,
+        *,
+        tags: str | Iterable[str] | None = None,
+        match: Literal["any", "all"] = "any",
+        **ranges: tuple[float | None, float | None],
+    ) -> ItemSet:
+        """The items that meet every condition, for a list's `items=` or `exclude=`.
+
+        Args:
+            genres: one or several, in any letter case.
+            tags: the same for tags.
+            match: whether an item needs `"any"` or `"all"` of several.
+            **ranges: a numeric column and its range, ends included: `year=(1990, None)`.
+        """
+        check_choice("match", match, ["any", "all"])
+        fits = np.ones(len(self), bool)
+        for field, names in [("genres", genres), ("tags", tags)]:
+            wanted = [names] if isinstance(names, str) else () if names is None else names
+            if masks := [self._having(field, one) for one in wanted]:
+                fits &= getattr(np, match)(masks, axis=0)
+        for name, ends in ranges.items():
+            fits &= self._within(name, ends)
+        return ItemSet(self.vocabulary.subset(fits))
+
+    @cached_property
+    def _labelled(self) -> dict[str, tuple[np.ndarray, np.ndarray, dict[str, int]]]:
+        return {}
+
+    def _having(self, field: str, name: str) -> np.ndarray:
+        if field not in self._labelled:
+            import pyarrow.compute as pc
+
+            rows, names = self.labels(field)
+            encoded = pc.utf8_lower(names).dictionary_encode()
+            codes = {one: code for code, one in enumerate(encoded.dictionary.to_pylist())}
+            self._labelled[field] = rows, encoded.indices.to_numpy(), codes
+        rows, labels, codes = self._labelled[field]
+        if (code := codes.get(name.strip().lower())) is None:
+            known = ", ".join(sorted(self.labels(field)[1].unique().to_pylist())[:40]) or "none"
+            raise ValueError(f"the {field[:-1]} {name!r} is unknown; the known ones are: {known}")
+        has = np.zeros(len(self), bool)
+        has[rows[labels == code]] = True
+        return has
+
+    def _within(self, name: str, ends: Any) -> np.ndarray:
+        columns = {key.casefold(): column for key, column in self.numbers.items()}
+        if (column := columns.get(name.casefold())) is None:
+            known = ", ".join(self.numbers) or "none"
+            raise ValueError(f"{name!r} is not an option or a numeric column; those are: {known}")
+        if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):
+            raise ValueError(f"{name} must be a range (lowest, highest), not {ends!r}")
+        low, high = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
+        return (column >= low) & (column <= high)
+
     def rows_of(self, vocabulary: Vocabulary) -> np.ndarray:
         """The row here of each id of a model's vocabulary, or -1."""
+        if vocabulary.is_text == self.vocabulary.is_text:  # in time that follows their number
+            return self.vocabulary.match(vocabulary)
         places = vocabulary.match(self.vocabulary)
         rows = np.full(len(vocabulary) + 1, -1)
         rows[places] = np.arange(len(self))
@@ -79,13 +143,7 @@ class Catalog:
             raise ValueError("the catalogue and the ratings have no item in common")
         return ratings.with_items(rated.union(self.vocabulary))
 
-    def to_tree(self) -> dict[str, Any]:
-        numbers = [[name, column] for name, column in self.numbers.items()]
-        return {"vocabulary": self.vocabulary, "texts": self.texts, "numbers": numbers}
 
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        catalog = cls(tree["vocabulary"], tree["texts"], dict(tree["numbers"]))
-        if {len(column) for column in (catalog.texts | catalog.numbers).values()} - {len(catalog)}:
-            raise ValueError("its catalogue's columns differ in length")
-        return catalog
+def check_catalog(user: object, catalog: object) -> None:
+    if not isinstance(catalog, Catalog):
+        raise TypeError(f"{type(user).__name__} takes a Catalog: see read_items")

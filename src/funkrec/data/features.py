@@ -8,14 +8,19 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from funkrec.data.catalog import Catalog
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.linalg.csr import CSR
 
 FIELD_WEIGHTS = {"genres": 1.0, "tags": 1.0, "text": 1.0, "title": 0.5}
 NUMBERS_WEIGHT = 0.5
 KNOTS = 9
 
 
-def feature_matrix(catalog: Catalog) -> sparse.csr_array:
-    """TF-IDF over each field's terms, and each number spread over two nearby quantiles."""
+def features_of(catalog: Catalog, items: Vocabulary) -> CSR:
+    """TF-IDF over each field's terms, and each number spread over two nearby quantiles.
+
+    An item that the catalogue lacks has an empty row.
+    """
     fields = [
         FIELD_WEIGHTS[name] * _unit_rows(_term_matrix(*_terms(catalog, name), len(catalog)))
         for name in catalog.texts
@@ -27,7 +32,8 @@ def feature_matrix(catalog: Catalog) -> sparse.csr_array:
         fields.append(NUMBERS_WEIGHT * _unit_rows(numbers))
     if not any(field.nnz for field in fields):
         raise ValueError("the catalogue holds nothing to compare items by")
-    return _unit_rows(sparse.hstack(fields, "csr"))
+    features = CSR.from_scipy(_unit_rows(sparse.hstack(fields, "csr")))
+    return features.take(catalog.rows_of(items).astype(np.int32))
 
 
 def _terms(catalog: Catalog, field: str) -> tuple[np.ndarray, pa.Array]:

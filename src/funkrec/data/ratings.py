@@ -220,13 +220,13 @@ class Ratings:
         return vars(self) | {"_log": self.log()}  # never the events of another part of a split
 
     @cached_property
-    def damping(self) -> Damping:
-        """How these interactions' weights become preferences."""
-        return Damping() if self.has_values else Damping.of(self.values)
+    def damping(self) -> Damping | None:
+        """For interactions, how their weights become preferences."""
+        return None if self.has_values else Damping.of(self.values)
 
     def targets(self, allocate: Allocate = np.empty) -> CSR:
         """What models learn from: the ratings, or the weights as preferences."""
-        if self.has_values or self.scale == (1, 1):
+        if self.damping is None or self.scale == (1, 1):
             return self.matrix
         return self.matrix.with_values(self.damping(self.values, allocate))
 
@@ -356,3 +356,11 @@ class Ratings:
                 item_map[self.matrix.columns[at]],
                 self.values[at],
             )
+
+
+def check_ratings(action: str, ratings: object) -> None:
+    if not isinstance(ratings, Ratings):
+        raise TypeError(
+            f"{action} takes Ratings, not {type(ratings).__name__}: "
+            "see read_ratings, Ratings.from_frame and Ratings.from_matrix"
+        )

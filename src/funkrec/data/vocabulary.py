@@ -1,12 +1,11 @@
 """`Vocabulary`: the dense indices that stand for the caller's ids inside."""
 
-from bisect import bisect_left
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from funkrec.core.arrays import extremes, read_only
+from funkrec.core.arrays import extremes, offsets_of, read_only
 from funkrec.core.checks import MAX_ID_BYTES, MAX_IDS
 from funkrec.core.errors import RowError
 from funkrec.core.parallel import parallel_map, spans
@@ -94,15 +93,18 @@ class Vocabulary:
                 f"the known {self.what} ids are {known}, such as {self.at(np.array([0])).item()!r}"
                 f", but {asked} were given, such as {np.asarray(ids[:1]).item()!r}"
             )
-        if len(ids) > FEW:
+        return self._find(ids)
+
+    def _find(self, ids: Ids) -> np.ndarray:
+        # A table of all ids pays only if it is asked about a good share of them.
+        if len(ids) > max(FEW, len(self) // 16):
             return self._find_many(ids)
-        found = np.empty(len(ids), np.int32)
-        if isinstance(self.sorted_ids, Texts):
-            for n, one in enumerate(np.asarray(ids, dtype=object)):
-                place = bisect_left(self.sorted_ids, one, hi=len(self) - 1)
-                found[n] = place if self.sorted_ids[place] == one else -1
+        found, known = np.empty(len(ids), np.int32), self.sorted_ids
+        if isinstance(known, Texts):
+            asked = _texts_of(ids)
+            _ids.bisect_texts(asked.data, asked.offsets, known.data, known.offsets, found)
         else:
-            _ids.bisect(ids, self.sorted_ids, found)
+            _ids.bisect(ids, known, found)
         return found
 
     def find_all(self, given: Any) -> np.ndarray:
@@ -143,18 +145,70 @@ class Vocabulary:
         kept = Texts.of(self.bulk.filter(keep)) if self.is_text else self.ids[keep]
         return Vocabulary(kept, self.what, self.from_file)
 
-    def union(self, other: "Vocabulary") -> "Vocabulary":
-        """These ids and another vocabulary's, which take this one's type."""
+    def missing_from(self, other: "Vocabulary") -> "Vocabulary":
+        """Those of another vocabulary's ids that are not here, in this one's type."""
         new = other.subset(self.match(other) < 0)
-        if not len(new):
-            return self
-        added = new.bulk
-        if new.is_text and not self.is_text:
-            added, exact = parse_integers(added)
-            if not exact.all():
-                odd = new.sorted_ids[int(exact.argmin())]
-                raise TypeError(f"the known {self.what} ids are integers, and {odd!r} is not one")
-        return self.encode(join_ids([self.bulk, added]), self.what, self.from_file)[0]
+        if not len(new) or new.is_text == self.is_text:
+            return new
+        if self.is_text:
+            return self.encode(to_arrow(new.bulk, text=True), self.what)[0]
+        numbers, exact = parse_integers(new.bulk)
+        if not exact.all():
+            odd = new.sorted_ids[int(exact.argmin())]
+            raise TypeError(f"the known {self.what} ids are integers, and {odd!r} is not one")
+        return self.encode(numbers, self.what)[0]
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """These ids at their indices, and after them the new ones of another vocabulary."""
+        return Extended(self, new) if len(new := self.missing_from(other)) else self
+
+    def settled(self) -> "tuple[Vocabulary, np.ndarray | None]":
+        """The same ids in rising order and, if that moves any, the index here of each."""
+        return self, None
+
+    def union(self, other: "Vocabulary") -> "Vocabulary":
+        return self.extended(other).settled()[0]
+
+
+class Extended(Vocabulary):
+    """A vocabulary with further ids after its own, as an update adds them. No index moves."""
+
+    def __init__(self, earlier: Vocabulary, new: Vocabulary) -> None:
+        self.base: Vocabulary = earlier.base if isinstance(earlier, Extended) else earlier
+        super().__init__(self.base.sorted_ids, earlier.what, earlier.from_file)
+        before = [earlier.added] if isinstance(earlier, Extended) else []
+        self.added: Ids = join_ids([*before, new.bulk])
+        self._sorted, places = Vocabulary.encode(self.added, self.what)
+        self._indices = np.append(len(self.base) + places.argsort(), -1).astype(np.int32)
+
+    def __len__(self) -> int:
+        return len(self.base) + len(self.added)
+
+    @property
+    def bulk(self) -> Ids:
+        return join_ids([self.base.bulk, self.added])
+
+    def at(self, indices: np.ndarray) -> np.ndarray:
+        is_added = indices >= len(self.base)
+        ids = self.base.at(np.where(is_added, 0, indices))
+        ids[is_added] = np.asarray(self.added)[indices[is_added] - len(self.base)]
+        return ids
+
+    def _find(self, ids: Ids) -> np.ndarray:
+        return np.maximum(self.base.find(ids), self._indices[self._sorted.find(ids)])
+
+    def settled(self) -> tuple[Vocabulary, np.ndarray]:
+        vocabulary, places = Vocabulary.encode(self.bulk, self.what, self.from_file)
+        order = np.empty_like(places)
+        order[places] = np.arange(len(places))
+        return vocabulary, order
+
+
+def _texts_of(ids: Ids) -> Texts:
+    if len(ids) > FEW or not isinstance(ids, np.ndarray):
+        return Texts.of(ids)
+    encoded = [one.encode(errors="surrogatepass") for one in ids]  # without loading PyArrow
+    return Texts(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
 
 
 def _look_up(table: np.ndarray, keys: np.ndarray, low: int) -> np.ndarray:

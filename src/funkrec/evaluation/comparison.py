@@ -9,9 +9,9 @@ import numpy as np
 
 from funkrec.core.checks import check_whole
 from funkrec.core.progress import Progress
-from funkrec.data.ratings import Ratings
+from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.table import Table
-from funkrec.estimator.model import Model, check_ratings
+from funkrec.estimator.model import Model
 from funkrec.evaluation.metrics import evaluate, parse_metrics
 
 Folds = dict[str, np.ndarray]
@@ -28,8 +28,9 @@ class Comparison(Table):
     results: dict[str, Folds]
     metrics: list[str]
 
-    def __getitem__(self, name: str) -> Folds:
-        return self.results[name]
+    def __getitem__(self, key: Any) -> Any:
+        is_model = isinstance(key, str) and key in self.results
+        return self.results[key] if is_model else super().__getitem__(key)
 
     def columns(self) -> dict[str, Any]:
         columns: dict[str, Any] = {"model": np.array(list(self.results), dtype=object)}

@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from funkrec.core.errors import warn
 from funkrec.core.parallel import spans
-from funkrec.data.ratings import Ratings
-from funkrec.estimator.model import Model, check_ratings
+from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.estimator.model import Model
+from funkrec.ranking.query import Query
 
 ERROR_METRICS: dict[str, tuple[Callable, Callable]] = {
     "rmse": (np.square, np.sqrt),
@@ -58,8 +59,10 @@ def default_metrics(model: Model, ratings: Ratings) -> list[str]:
 
 
 def default_relevant(model: Model, test: Ratings) -> float:
-    low, high = model.scale
-    return high - (high - low) / 4 if test.has_values and model.has_values else -np.inf
+    if not test.has_values:
+        return 0  # all but dislikes
+    low, high = model.trainset.scale
+    return high - (high - low) / 4 if model.trainset.has_values else -np.inf
 
 
 def evaluate(
@@ -68,75 +71,100 @@ def evaluate(
     metrics: Sequence[str] | None = None,
     *,
     relevant: float | None = None,
+    exclude_seen: bool = True,
 ) -> dict[str, float]:
     """Each metric by name, and as `"unknown"` the share of rows with an id new to the model.
 
+    Rows whose pair the model was trained on are left out and counted aloud. If there are no
+    others, the figures are those of the training data, and a warning says so.
+
     Args:
+        model: a fitted model.
+        test: the held-out ratings or interactions.
         metrics: `"rmse"`, `"mae"`, or one of precision, recall, ndcg, map, mrr, hit_rate and
             coverage with a cut-off, as in `"ndcg@10"`. By default RMSE and MAE, or nDCG@10 for a
             model that does not predict ratings. Lists are drawn from all unseen items.
         relevant: the least rating that counts as a hit. By default the top quarter of the scale
-            counts, or every row of interactions.
+            counts, or every interaction but a dislike.
+        exclude_seen: False is for things that people choose again: lists may then hold seen
+            items, and every test row counts.
     """
     check_ratings("evaluate", test)
+    model = model.settled()
     parsed = parse_metrics(default_metrics(model, test) if metrics is None else metrics)
     errors = {name: kind for name, (kind, k) in parsed.items() if not k}
     lists = {name: metric for name, metric in parsed.items() if name not in errors}
     if errors and not model.predicts_ratings:
         raise ValueError(f"{model!r} does not predict ratings: use a list metric such as ndcg@10")
-    if errors and model.has_values != test.has_values:
+    if errors and not (model.trainset.has_values and test.has_values):
         raise ValueError("an error needs ratings in both the training and the test data")
     if test.has_values:
-        model._check_on_scale(*test.summary.extremes)
+        model.trainset.check_on_scale(*test.summary.extremes)
+    if exclude_seen and (count := np.count_nonzero(is_seen := _trained_on(model, test))):
+        if exclude_seen := count < len(test):
+            warn(f"left out {count:,} of {len(test):,} test rows, which the model was trained on")
+            test = test.subset(is_seen, False)
+        else:
+            warn("the model was trained on every test row, so this is its training error")
     scores = _measure_errors(model, test, errors)
     if lists:
-        scores |= _measure_lists(model, test, lists, relevant)
+        relevant = default_relevant(model, test) if relevant is None else relevant
+        scores |= _measure_lists(model, test, lists, relevant, exclude_seen)
     return {name: float(scores[name]) for name in [*parsed, "unknown"]}
+
+
+def _indexed(model: Model, test: Ratings) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    return test.indexed_by(model.trainset.user_vocabulary, model.trainset.item_vocabulary)
+
+
+def _trained_on(model: Model, test: Ratings) -> np.ndarray:
+    """A mask of the test rows; empty for a model that was saved without seen items."""
+    if model.trainset.seen is None:
+        return np.empty(0, bool)
+    seen = model.trainset.histories.matrix
+    return np.concatenate(
+        [seen.locate(users, items) >= 0 for users, items, _ in _indexed(model, test)]
+    )
 
 
 def _measure_errors(model: Model, test: Ratings, metrics: dict[str, str]) -> dict[str, float]:
     sums: dict[str, float] = defaultdict(float)
-    for users, items, values in test.indexed_by(model.user_vocabulary, model.item_vocabulary):
+    for users, items, values in _indexed(model, test):
         sums["unknown"] += np.count_nonzero((users < 0) | (items < 0))
         if metrics:
-            errors = model._clipped(model._predict(users, items)) - values
+            errors = model.clipped(model.rate_pairs(users, items)) - values
             for name, kind in metrics.items():
                 sums[name] += ERROR_METRICS[kind][0](errors, dtype=np.float64).sum()
     means = {name: total / len(test) for name, total in sums.items()}
     return means | {name: ERROR_METRICS[kind][1](means[name]) for name, kind in metrics.items()}
 
 
-def _warn_if_trained_on(model: Model, test: Ratings) -> None:
-    users, items, _ = next(test.indexed_by(model.user_vocabulary, model.item_vocabulary, 20))
-    if model.seen is not None and min(users.min(), items.min()) >= 0:
-        ends = model.seen.offsets
-        pairs = zip(users, items, strict=True)
-        if all(item in model.seen.columns[ends[user] : ends[user + 1]] for user, item in pairs):
-            warn("the model was trained on these test ratings, and its lists leave seen items out")
-
-
 def _measure_lists(
-    model: Model, test: Ratings, metrics: dict[str, tuple[str, int]], relevant: float | None
+    model: Model,
+    test: Ratings,
+    metrics: dict[str, tuple[str, int]],
+    relevant: float,
+    exclude_seen: bool,
 ) -> dict[str, float]:
-    if relevant is None:
-        relevant = default_relevant(model, test)
-    user_map = model.user_vocabulary.match(test.user_vocabulary)
-    item_map = model.item_vocabulary.match(test.item_vocabulary)
-    width = len(model.item_vocabulary)
+    trainset = model.trainset
+    user_map = trainset.user_vocabulary.match(test.user_vocabulary)
+    item_map = trainset.item_vocabulary.match(test.item_vocabulary)
+    width = len(trainset.item_vocabulary)
     longest = min(max(k for _, k in metrics.values()), width)
     sums: dict[str, float] = defaultdict(float)
     first_place = np.full(width + 1, np.inf)  # the best place each item ever reached
     judged = 0
-    _warn_if_trained_on(model, test)
 
     for at in spans(test.matrix.height, max(PLACES_AT_ONCE // max(longest, 16), 1)):
-        rows = test.matrix.take(np.arange(at.start, at.stop))
+        rows = test.matrix.take(np.arange(at.start, at.stop, dtype=np.int32))
         rows = rows.where(rows.values >= np.float32(relevant))
         counts = rows.row_counts()
         if not len(users := np.flatnonzero(counts)):
             continue
         judged += len(users)
-        best, _ = model._best(user_map[at][users], longest)
+        best, _ = model.best_items(
+            Query(trainset, user_map[at][users]), longest, exclude_seen=exclude_seen
+        )
         # An item that the model does not know can never be listed, but it still counts as missed.
         wanted = np.sort(rows.rows_at().astype(np.int64) * (width + 1) + item_map[rows.columns])
         listed = users[:, None] * (width + 1) + best

@@ -8,8 +8,8 @@ import numpy as np
 from funkrec.core.checks import check_whole, import_extra
 from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
-from funkrec.data.ratings import Ratings
-from funkrec.estimator.model import Model, check_ratings
+from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.estimator.model import Model
 from funkrec.evaluation.metrics import default_metrics, evaluate, parse_metrics
 
 AnyModel = TypeVar("AnyModel", bound=Model)

@@ -1,25 +1,19 @@
 """Writes that either happen whole or leave what was there."""
 
 import errno
-import glob
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
+
+if sys.platform != "win32":
+    import fcntl
 
 PathLike = str | os.PathLike[str]
-
-
-def partial_path(target: Path) -> Path:
-    return target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-
-
-def remove_leftovers(target: Path) -> None:
-    """Delete what killed writers of a file left beside it."""
-    for leftover in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
-        shutil.rmtree(leftover, ignore_errors=True)
 
 
 def check_target(path: PathLike) -> Path:
@@ -32,18 +26,64 @@ def check_target(path: PathLike) -> Path:
 
 
 @contextmanager
-def workspace(target: Path) -> Iterator[Path]:
-    """A temporary folder on the target's file system. Errors in it are reported as the target's."""
-    folder = partial_path(target)
+def workspace(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
+    """A temporary folder beside the target. Errors in it are reported as the target's.
+
+    Its writer holds a lock, so that later ones can tell it from what a killed writer left.
+    """
+    folder = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    lock = folder.with_suffix(".lock")
+    if target.name in _remove_leftovers(target) and exclusive:
+        raise OSError(errno.EBUSY, "another run is writing there", str(target))
     try:
-        folder.mkdir()
-        yield folder
+        with lock.open("wb") as file:
+            _take(file)
+            folder.mkdir()
+            yield folder
     except OSError as error:
-        if error.errno and folder.name in str(error.filename or folder):
+        if error.errno and folder.stem in str(error.filename or folder):
             raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
         raise
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder, lock)
+
+
+def _remove_leftovers(target: Path) -> set[str]:
+    """Delete what killed writers left beside a target. Returns the targets of living ones."""
+    living = set()
+    for folder in target.parent.glob(".*." + "[0-9a-f]" * 8 + ".partial"):
+        name, lock = folder.name[1:].rsplit(".", 2)[0], folder.with_suffix(".lock")
+        if _is_held(lock):
+            living.add(name)
+        elif lock.exists() or name == target.name:  # else it may be another program's
+            _remove(folder, lock)
+    return living
+
+
+def _take(lock: IO[bytes]) -> bool:
+    if sys.platform != "win32":
+        with suppress(OSError):  # it is held, or the file system has no locks
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        if sys.platform == "win32":
+            lock.rename(lock)  # refused while the file is open
+            return False
+        with lock.open("r+b") as file:
+            return not _take(file)
+    except OSError as error:
+        return error.errno != errno.ENOENT
+
+
+def _remove(folder: Path, lock: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():  # else the lock stays, so that a later writer tries again
+        with suppress(OSError):
+            lock.unlink()
 
 
 @contextmanager

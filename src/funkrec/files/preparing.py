@@ -19,9 +19,9 @@ from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.data.splits import at_random
 from funkrec.data.tables.reader import Reader
-from funkrec.files.atomic import PathLike, remove_leftovers, workspace
+from funkrec.files.atomic import PathLike, workspace
 from funkrec.files.spooling import spool_events
-from funkrec.files.store import INDEX, TEST, Store, mapped_array, write_store
+from funkrec.files.store import INDEX, OWN_NAMES, Store, mapped_array, write_store
 
 LEAST_MEMORY = 128 << 20
 BYTES_PER_THREAD = 96 << 20
@@ -51,41 +51,35 @@ def prepare(
     target = Path(store).expanduser().resolve()
     _check_target(target, overwrite)
     threads = min(thread_count(), limit // BYTES_PER_THREAD)
-    remove_leftovers(target)
 
-    with workspace(target) as scratch, Progress("Preparing", None) as progress:
+    def write(scratch: Path, progress: Progress) -> None:
         numbers = count()
 
         def allocate(size: int, dtype: Any) -> np.ndarray:
             return mapped_array(scratch / f"{next(numbers)}.bin", size, dtype)
 
         events = spool_events(reader, paths, scratch, allocate, limit, threads, progress)
-        ratings = Ratings.from_events(events, reader.scale, reader.repeats, allocate, threads)
-        ratings.times = None
-        del events
-        for spent in scratch.glob("*.spool"):
-            spent.unlink()
-
+        train = Ratings.from_events(events, reader.scale, reader.repeats, allocate, threads)
         progress.show(0, "writing blocks")
-        draft = scratch / "store"
-        draft.mkdir()
+        test = None
         if test_size is not None:
-            held_out = at_random(ratings.matrix, test_size, seed, allocate=allocate)
-            write_store(ratings.subset(held_out, True, allocate), draft / TEST, False, threads)
-            ratings = ratings.subset(held_out, False, allocate)
-        write_store(ratings, draft, test_size is not None, threads)
+            held_out = at_random(train.matrix, test_size, seed, allocate=allocate)
+            train, test = (train.subset(held_out, part, allocate) for part in (False, True))
+        write_store(train, scratch / "store", test, allocate, threads)
+
+    with workspace(target, exclusive=True) as scratch, Progress("Preparing", None) as progress:
+        write(scratch, progress)  # its mappings end with it: Windows moves no mapped file
         _check_target(target, overwrite)
         if target.exists():
             target.rename(scratch / "replaced")
-        draft.rename(target)
+        (scratch / "store").rename(target)
     return Store(target)
 
 
 def _check_target(target: Path, overwrite: bool) -> None:
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
-    own = {INDEX, TEST, "items.bin", "values.bin", "blocks.bin"}
-    if not (target / INDEX).exists() or {path.name for path in target.iterdir()} - own:
+    if not (target / INDEX).exists() or {path.name for path in target.iterdir()} - OWN_NAMES:
         raise FileExistsError(errno.EEXIST, "something other than a store is there", str(target))
     if not overwrite:
         raise FileExistsError(errno.EEXIST, "a store is there; overwrite replaces it", str(target))

@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -11,74 +12,110 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.core.arrays import TRIPLET, checksum
+from funkrec.core.arrays import TRIPLET, Allocate, checksum, extremes
 from funkrec.core.parallel import parallel_map
 from funkrec.data.blocks import MOST_STRIPES, Blocks, power_of_two_below
+from funkrec.data.events import EVENT_ARRAYS, Events
 from funkrec.data.ratings import Ratings
-from funkrec.data.summary import Summary
-from funkrec.files.archive import read_archive, reporting_damage, write_archive
+from funkrec.data.summary import Damping, Summary
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.files.archive import DamageError, read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike, flush_to_disk
+from funkrec.files.codec import Decoder, to_tree
 from funkrec.kernels import _verify
 from funkrec.linalg.csr import CSR
 
-VERSION = 1
 INDEX = "index.safetensors"
 TEST = "test"
+# The files of a store besides its blocks: an element per pair, and then an element per event.
+PAIR_ARRAYS = {"items": np.int32, "values": np.float32, "times": np.float64}
+ARRAYS = PAIR_ARRAYS | {f"event_{name}": dtype for name, dtype in EVENT_ARRAYS.items()}
+SETTINGS = "has_values", "is_scale_declared", "repeats", "merged_repeats"
+OWN_NAMES = {INDEX, TEST, "blocks.bin", *(f"{name}.bin" for name in ARRAYS)}
 
 
 class Store(Ratings):
-    """`Ratings` on disk, as `prepare` wrote them. `test` is the held-out part, or None."""
+    """`Ratings` on disk, as `prepare` wrote them. `test` is the held-out part, or None.
 
-    def __init__(self, path: PathLike) -> None:
+    Every file is mapped on opening, so a store that is prepared there later changes nothing.
+    """
+
+    def __init__(self, path: PathLike, fingerprint: int | None = None) -> None:
         self.path = Path(path).expanduser().resolve()
         if not self.path.exists():
             raise FileNotFoundError(errno.ENOENT, "no such store", str(path))
         if not (self.path / INDEX).is_file():
             raise ValueError(f"{path} is not a whole funkrec store: make one with prepare")
-        self._index = index = read_archive(self.path / INDEX, "store", VERSION)
+        self._index = index = read_archive(self.path / INDEX, "store")
+        if fingerprint not in (None, index.get("fingerprint")):
+            raise ValueError(f"{path} now holds other data than when it was opened")
         with reporting_damage(path, "store"):
-            self.user_vocabulary, self.item_vocabulary = index["users"], index["items"]
-            self.scale, self.has_values = tuple(index["scale"]), index["has_values"]
-            self.is_scale_declared, self.repeats = False, "last"
-            self.merged_repeats, self.times = index["merged_repeats"], None
-            self._rows = CSR(
-                index["offsets"],
-                self._map("items.bin", np.int32),
-                self._map("values.bin", np.float32),
-                len(self.item_vocabulary),
-            )
+            decode, size = Decoder().decode, int(index["offsets"][-1])
+            self.user_vocabulary = decode(index["users"], Vocabulary)
+            self.item_vocabulary = decode(index["items"], Vocabulary)
+            self.scale, self.summary = tuple(index["scale"]), decode(index["summary"], Summary)
+            self.damping = decode(index["damping"], Damping | None)
+            for name in SETTINGS:
+                setattr(self, name, index[name])
+            self._arrays = {
+                name: self._map(
+                    name, ARRAYS[name], size if name in PAIR_ARRAYS else index["events"]
+                )
+                for name in index["sums"]
+            }
+            entries = self._arrays["items"], self._arrays["values"]
+            self._rows = CSR(index["offsets"], *entries, len(self.item_vocabulary))
             self._rows.check_layout()
-            self.summary = Summary(**index["summary"])
-            triplets = self._map("blocks.bin", TRIPLET)
+            triplets = self._map("blocks", TRIPLET, size)
             self._blocks = StoredBlocks(triplets, **index["blocks"], path=self.path)
             self._blocks.check_layout(len(self.user_vocabulary), len(self.item_vocabulary))
             shape = self._rows.height, len(self.summary.item_counts)
             if shape != (len(self.user_vocabulary), len(self.item_vocabulary)):
                 raise ValueError("its ids do not fit its ratings")
+        self.test = (
+            Store(self.path / TEST, index["test_fingerprint"]) if index["has_test"] else None
+        )
 
-    def _map(self, name: str, dtype: Any) -> np.ndarray:
-        path, size = self.path / name, int(self._index["offsets"][-1])
+    def _map(self, name: str, dtype: Any, size: int) -> np.ndarray:
+        path = self.path / f"{name}.bin"
         if not path.is_file() or path.stat().st_size != size * np.dtype(dtype).itemsize:
-            raise ValueError(f"{name} is missing or has the wrong size")
+            raise ValueError(f"{path.name} is missing or has the wrong size")
         return np.asarray(np.memmap(path, dtype, "r"))
+
+    def _checked(self, name: str) -> Any:
+        array = self._arrays.get(name)
+        if array is not None and checksum(array) != self._index["sums"][name]:
+            raise DamageError(f"{self.path} is damaged: the checksum of {name}.bin is wrong")
+        return array
 
     @cached_property
     def matrix(self) -> CSR:  # type: ignore[override]
+        self._checked("items"), self._checked("values")
         with reporting_damage(self.path, "store"):
-            self._rows.check()
-            if [checksum(self._rows.columns), checksum(self._rows.values)] != self._index["sums"]:
-                raise ValueError("the checksum of its ratings is wrong")
+            self._rows.check(is_sorted=True)
         return self._rows
 
     @cached_property
-    def test(self) -> "Store | None":
-        return Store(self.path / TEST) if self._index["has_test"] else None
+    def times(self) -> np.ndarray | None:  # type: ignore[override]
+        return self._checked("times")
+
+    @cached_property
+    def _log(self) -> Events | None:  # type: ignore[override]
+        if not self._index["events"]:
+            return None
+        arrays = {name: self._checked(f"event_{name}") for name in EVENT_ARRAYS}
+        sides = {"user_indices": self.user_vocabulary, "item_indices": self.item_vocabulary}
+        for name, known in sides.items():
+            low, high = extremes(arrays[name])
+            if low < 0 or high >= len(known):
+                raise DamageError(f"{self.path} is damaged: its events point outside its ids")
+        return Events(*sides.values(), **arrays)
 
     def __len__(self) -> int:
         return self._rows.size
 
     def __reduce__(self) -> Any:
-        return Store, (self.path,)
+        return Store, (self.path, self.fingerprint())
 
     def blocks(self, threads: int | None = None) -> Blocks:
         return self._blocks
@@ -124,7 +161,7 @@ class StoredBlocks(Blocks):
 
     def _read_ahead(self, numbers: np.ndarray) -> None:
         starts, stops = (self.starts[np.sort(numbers) + edge] * TRIPLET.itemsize for edge in (0, 1))
-        with (self.path / "blocks.bin").open("rb") as file:
+        with suppress(OSError), (self.path / "blocks.bin").open("rb") as file:
             for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
                 if stop > start:  # a length of 0 would mean the rest of the file
                     os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_WILLNEED)
@@ -147,34 +184,47 @@ def mapped_array(path: Path, size: int, dtype: Any) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, "r+"))[:size]
 
 
-def write_store(ratings: Ratings, folder: Path, has_test: bool, threads: int | None) -> None:
-    folder.mkdir(exist_ok=True)
-    matrix = ratings.matrix
-    for name, array in [("items.bin", matrix.columns), ("values.bin", matrix.values)]:
-        with (folder / name).open("wb") as file:
-            file.write(array.data)
+def write_store(
+    ratings: Ratings,
+    folder: Path,
+    test: Ratings | None = None,
+    allocate: Allocate = np.empty,
+    threads: int | None = None,
+) -> None:
+    folder.mkdir()
+    matrix, log, targets = ratings.matrix, ratings.log(allocate), ratings.targets(allocate)
+    arrays = {"items": matrix.columns, "values": matrix.values, "times": ratings.times}
+    arrays |= {f"event_{name}": array for name, array in (log.arrays() if log else {}).items()}
+    present = {name: array for name, array in arrays.items() if array is not None}
+    for name, array in present.items():
+        with (folder / f"{name}.bin").open("wb") as file:
+            file.write(np.ascontiguousarray(array).data)
+    summary = Summary.of(targets)
     blocks = Blocks.of(
-        matrix,
-        ratings.summary.item_counts,
+        targets,
+        summary.item_counts,
         lambda size, dtype: mapped_array(folder / "blocks.bin", size, dtype),
         threads,
     )
     pieces = (blocks.triplets[start:stop] for start, stop in pairwise(blocks.starts))
     sums = np.array(parallel_map(lambda block: checksum(block, 1), pieces, threads), np.uint64)
     grid = {name: getattr(blocks, name) for name in ("starts", "user_bounds", "item_bounds")}
-    index = {
-        "users": ratings.user_vocabulary,
-        "items": ratings.item_vocabulary,
+    index = {name: getattr(ratings, name) for name in SETTINGS} | {
+        "users": to_tree(ratings.user_vocabulary),
+        "items": to_tree(ratings.item_vocabulary),
         "scale": ratings.scale,
-        "has_values": ratings.has_values,
-        "merged_repeats": ratings.merged_repeats,
-        "has_test": has_test,
+        "damping": to_tree(ratings.damping),
+        "summary": to_tree(summary),
         "offsets": matrix.offsets,
-        "sums": [checksum(matrix.columns), checksum(matrix.values)],
-        "fingerprint": ratings.fingerprint(),
-        "summary": vars(ratings.summary),
+        "events": len(log or ()),
+        "sums": {name: checksum(array) for name, array in present.items()},
         "blocks": grid | {"sums": sums},
+        "fingerprint": ratings.fingerprint(),
+        "has_test": test is not None,
+        "test_fingerprint": test and test.fingerprint(),
     }
+    if test is not None:
+        write_store(test, folder / TEST, None, allocate, threads)
     for path in folder.glob("*.bin"):
         flush_to_disk(path)
-    write_archive(folder / INDEX, "store", VERSION, index)
+    write_archive(folder / INDEX, "store", index)

@@ -4,10 +4,11 @@ Kernels trust their arguments: callers check every index first.
 """
 
 import os
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from funkrec.kernels._cpu import instruction_sets
+from funkrec.kernels._cpu import supported
 
 if TYPE_CHECKING:
     from funkrec.kernels import _neighbours as neighbours  # noqa: F401
@@ -16,8 +17,15 @@ if TYPE_CHECKING:
     from funkrec.kernels import _sgd as sgd  # noqa: F401
 
 
+@cache
+def instruction_sets() -> list[str]:
+    """Those that this processor has and that were built, slowest first."""
+    built = {name for folder in __path__ for name in os.listdir(folder)}  # noqa: PTH208
+    return [name for name in supported() if name in built]
+
+
 def require(name: str) -> str:
-    """Return the name of an instruction set, if this processor has it."""
+    """Return the name of an instruction set, if it can be used."""
     if name not in instruction_sets():
         raise ValueError(
             f"this machine cannot run the instruction set {name!r}; "

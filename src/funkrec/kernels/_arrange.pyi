@@ -30,6 +30,12 @@ def locate(
     wanted_columns: ndarray,
     places: ndarray,
 ) -> None: ...
+def take_rows(
+    offsets: ndarray, columns: ndarray, values: ndarray, rows: ndarray
+) -> tuple[ndarray, ndarray, ndarray]: ...
+def keep_strongest(
+    offsets: ndarray, columns: ndarray, strengths: ndarray, most: int, keep: ndarray
+) -> None: ...
 def lay_out_stripe(
     offsets: ndarray,
     items: ndarray,

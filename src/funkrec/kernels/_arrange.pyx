@@ -3,9 +3,10 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from funkrec.kernels.common cimport Triplet, below, random_bits
+from funkrec.kernels.common cimport Triplet, below, find, random_bits
+from funkrec.kernels.heap cimport Best, offer, start_best
 
 cdef enum:
     DIGIT_BITS = 11
@@ -99,18 +100,60 @@ def locate(
     const int32_t[::1] wanted_columns, int64_t[::1] places
 ):
     """The place of each wanted pair in sorted rows, or -1. Indices may be out of range."""
-    cdef int64_t n, low, size
+    cdef int64_t n, start, found
     with nogil:
         for n in range(places.shape[0]):
             places[n] = -1
             if 0 <= wanted_rows[n] < offsets.shape[0] - 1:
-                low = offsets[wanted_rows[n]]
-                size = offsets[wanted_rows[n] + 1] - low
-                while size > 1:
-                    low += size // 2 if columns[low + size // 2] <= wanted_columns[n] else 0
-                    size -= size // 2
-                if size and columns[low] == wanted_columns[n]:
-                    places[n] = low
+                start = offsets[wanted_rows[n]]
+                found = find(
+                    &columns[start], offsets[wanted_rows[n] + 1] - start, wanted_columns[n]
+                )
+                if found >= 0:
+                    places[n] = start + found
+
+
+def take_rows(
+    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values,
+    const int32_t[::1] rows
+):
+    """The offsets, columns and values of some rows. A negative row is empty."""
+    cdef int64_t n, size, count = rows.shape[0]
+    taken_offsets = np.zeros(count + 1, np.int64)
+    cdef int64_t[::1] starts = taken_offsets
+    for n in range(count):
+        starts[n + 1] = starts[n] + (offsets[rows[n] + 1] - offsets[rows[n]] if rows[n] >= 0 else 0)
+    taken = np.empty(starts[count], np.int32), np.empty(starts[count], np.float32)
+    cdef int32_t[::1] taken_columns = taken[0]
+    cdef float[::1] taken_values = taken[1]
+    with nogil:
+        for n in range(count):
+            size = starts[n + 1] - starts[n]
+            if size:
+                memcpy(&taken_columns[starts[n]], &columns[offsets[rows[n]]], 4 * size)
+                memcpy(&taken_values[starts[n]], &values[offsets[rows[n]]], 4 * size)
+    return taken_offsets, *taken
+
+
+def keep_strongest(
+    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] strengths,
+    Py_ssize_t most, uint8_t[::1] keep
+):
+    """In each row of more than `most` entries, keep only those of the strongest columns."""
+    cdef float[::1] scores = np.empty(most, np.float32)
+    cdef int32_t[::1] places = np.empty(most, np.int32)
+    cdef int64_t row, n, start
+    cdef Best heap
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            start = offsets[row]
+            if offsets[row + 1] - start > most:
+                heap = start_best(&scores[0], &places[0], most)
+                for n in range(offsets[row + 1] - start):
+                    offer(heap, strengths[columns[start + n]], n)
+                    keep[start + n] = False
+                for n in range(most):
+                    keep[start + places[n]] = True
 
 
 def lay_out_stripe(

@@ -1,6 +1,9 @@
 """Integer ids: recognising them in text, and finding their indices."""
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp
+
+from funkrec.kernels.common cimport find
 
 
 def parse_integers(
@@ -48,10 +51,29 @@ def look_up(const int64_t[::1] ids, int64_t low, const int32_t[::1] table, int32
 
 def bisect(const int64_t[::1] ids, const int64_t[::1] known, int32_t[::1] found):
     """The place of each id among the sorted known ones, or -1."""
-    cdef int64_t n, low, size
+    cdef int64_t n
     for n in range(ids.shape[0]):
-        low, size = 0, known.shape[0]
-        while size > 1:
-            low += size // 2 if known[low + size // 2] <= ids[n] else 0
-            size -= size // 2
-        found[n] = low if size and known[low] == ids[n] else -1
+        found[n] = find(&known[0], known.shape[0], ids[n])
+
+
+def bisect_texts(
+    const uint8_t[::1] text, const int64_t[::1] offsets, const uint8_t[::1] known_text,
+    const int64_t[::1] known_offsets, int32_t[::1] found
+):
+    """The same for strings as bytes and offsets. The known offsets may come from a file."""
+    cdef int64_t n, low, high, middle, start, stop, size, order
+    for n in range(found.shape[0]):
+        low, high, size, found[n] = 0, known_offsets.shape[0] - 1, offsets[n + 1] - offsets[n], -1
+        while low < high and found[n] < 0:
+            middle = (low + high) // 2
+            start, stop = known_offsets[middle], known_offsets[middle + 1]
+            if not 0 <= start <= stop <= known_text.shape[0]:
+                raise ValueError("the known ids are damaged")
+            order = memcmp(&known_text[start], &text[offsets[n]], min(size, stop - start))
+            order = order or stop - start - size
+            if order < 0:
+                low = middle + 1
+            elif order > 0:
+                high = middle
+            else:
+                found[n] = middle

@@ -2,7 +2,9 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
+from funkrec.kernels.common cimport find
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
 from funkrec.kernels.vector cimport (
     LANES, dot, prefetch_row, vadd, vany_above, vec, vfma, vload, vsplat, vstore
@@ -46,6 +48,18 @@ def predict_pairs(
             predictions[n] = mean + total
 
 
+def fill_panels(const float[:, :] factors, float[:, :, ::1] panels):
+    """Rearrange rows of factors, each in one piece, as panels."""
+    cdef Py_ssize_t item, k
+    cdef const float* row
+    cdef float* column
+    with nogil:
+        for item in range(factors.shape[0]):
+            row, column = &factors[item, 0], &panels[item // PANEL, 0, item % PANEL]
+            for k in range(factors.shape[1]):
+                column[k * PANEL] = row[k]
+
+
 cdef inline void score_panel(
     const float* queries, int count, const float* query_offsets, const float* panel,
     Py_ssize_t rank, const float* item_offsets, float* scores, Py_ssize_t stride
@@ -80,39 +94,46 @@ def score_items(
     Unlike BLAS, this gives a query the same bits alone as in a batch, and starts no threads.
     """
     cdef Py_ssize_t panel, tile, q, count = queries.shape[0], rank = queries.shape[1]
+    cdef float[PANEL] offsets
     with nogil:
         for panel in range(panels.shape[0]):
+            if (panel + 1) * PANEL <= item_offsets.shape[0]:
+                memcpy(offsets, &item_offsets[panel * PANEL], sizeof(offsets))
+            else:
+                for q in range(PANEL):
+                    offsets[q] = item_offsets[min(panel * PANEL + q, item_offsets.shape[0] - 1)]
             for tile in range(count // TILE_QUERIES):
                 q = tile * TILE_QUERIES
                 score_panel(
                     &queries[q, 0], TILE_QUERIES, &query_offsets[q], &panels[panel, 0, 0], rank,
-                    &item_offsets[panel * PANEL], &scores[q, panel * PANEL], scores.shape[1]
+                    offsets, &scores[q, panel * PANEL], scores.shape[1]
                 )
             for q in range(count - count % TILE_QUERIES, count):
                 score_panel(
                     &queries[q, 0], 1, &query_offsets[q], &panels[panel, 0, 0], rank,
-                    &item_offsets[panel * PANEL], &scores[q, panel * PANEL], scores.shape[1]
+                    offsets, &scores[q, panel * PANEL], scores.shape[1]
                 )
 
 
 def hide(
     float[:, :] scores, const int32_t[::1] rows, const int64_t[::1] offsets,
-    const int32_t[::1] columns
+    const int32_t[::1] columns, const int32_t[:, ::1] wanted=None
 ):
     """Rule out, in each line of scores, the columns of its sparse row. A negative row has none.
 
-    The sparse rows may be mapped from a file that was never read whole, so they are checked here.
+    With `wanted`, the scores are of those sorted columns only: one line for all, or one for each.
     """
-    cdef int64_t line, n, start, stop
-    for line in range(rows.shape[0]):
-        if rows[line] >= 0:
-            start, stop = offsets[rows[line]], offsets[rows[line] + 1]
-            if not 0 <= start <= stop <= columns.shape[0]:
-                raise ValueError("the model's seen items are damaged")
-            with nogil:
-                for n in range(start, stop):
-                    if 0 <= columns[n] < scores.shape[1]:
-                        scores[line, columns[n]] = -INFINITY
+    cdef int64_t line, n, place
+    cdef const int32_t* own = NULL
+    with nogil:
+        for line in range(rows.shape[0]):
+            if wanted is not None:
+                own = &wanted[line % wanted.shape[0], 0]
+            if rows[line] >= 0:
+                for n in range(offsets[rows[line]], offsets[rows[line] + 1]):
+                    place = find(own, scores.shape[1], columns[n]) if own else columns[n]
+                    if place >= 0:
+                        scores[line, place] = -INFINITY
 
 
 def select_best(const float[:, :] scores, int32_t[:, ::1] best, float[:, ::1] best_scores):

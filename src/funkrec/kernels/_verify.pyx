@@ -1,6 +1,6 @@
 """Checks data that was read from a file."""
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from funkrec.kernels.common cimport Triplet, random_bits
@@ -30,4 +30,23 @@ def inside(
         for n in range(triplets.shape[0]):
             valid &= (triplets[n].user >= first_user) & (triplets[n].user < stop_user)
             valid &= (triplets[n].item >= first_item) & (triplets[n].item < stop_item)
+    return valid
+
+
+def rows_are_sound(
+    const int64_t[::1] offsets, const int32_t[::1] columns, const int32_t[::1] steps,
+    int64_t width, bint must_rise
+):
+    """Whether the columns are in range and, if they must, rise; and the steps lie in their rows."""
+    cdef int64_t row, n, start, stop
+    cdef bint valid = True, has_steps = steps is not None
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            start, stop = offsets[row], offsets[row + 1]
+            for n in range(start, stop):
+                valid &= (columns[n] >= 0) & (columns[n] < width)
+            for n in range(start + 1, stop if must_rise else start):
+                valid &= columns[n - 1] < columns[n]
+            for n in range(start, stop if has_steps else start):
+                valid &= (steps[n] >= 0) & (steps[n] < stop - start)
     return valid

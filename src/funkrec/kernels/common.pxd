@@ -26,3 +26,17 @@ cdef inline uint64_t random_bits(uint64_t key, uint64_t counter) noexcept nogil:
 
 cdef inline int64_t below(uint32_t bits, int64_t limit) noexcept nogil:
     return (<uint64_t>bits * <uint64_t>limit) >> 32
+
+
+ctypedef fused key_t:
+    int32_t
+    int64_t
+
+
+cdef inline int64_t find(const key_t* keys, int64_t size, key_t key) noexcept nogil:
+    """The first place of a key among sorted ones, or -1."""
+    cdef int64_t low = 0
+    while size > 1:
+        low += size // 2 if keys[low + size // 2 - 1] < key else 0
+        size -= size // 2
+    return low if size and keys[low] == key else -1

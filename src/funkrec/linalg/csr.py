@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import TRIPLET, Allocate, count_keys, even_bounds, extremes, offsets_of
+from funkrec.core.arrays import TRIPLET, Allocate, count_keys, even_bounds, offsets_of
 from funkrec.core.parallel import CHUNK, parallel_map, spans, thread_count
-from funkrec.kernels import _arrange
+from funkrec.kernels import _arrange, _verify
 
 BUCKET = 1 << 14  # triplets that sort within the second cache
 MOST_BUCKETS = 4096  # that are filled at once
@@ -22,7 +22,7 @@ class CSR:
 
     offsets: np.ndarray  # int64
     columns: np.ndarray  # int32
-    values: np.ndarray  # float32; empty where only the pattern is kept
+    values: np.ndarray  # float32
     width: int
 
     @property
@@ -32,6 +32,10 @@ class CSR:
     @property
     def size(self) -> int:
         return len(self.columns)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
 
     def row_counts(self) -> np.ndarray:
         return np.diff(self.offsets)
@@ -57,14 +61,15 @@ class CSR:
     def with_values(self, values: np.ndarray) -> "CSR":
         return replace(self, values=values.astype(np.float32, copy=False))
 
-    def pattern(self) -> "CSR":
-        return self.with_values(np.empty(0))
-
     def take(self, rows: np.ndarray) -> "CSR":
-        counts = self.offsets[rows + 1] - self.offsets[rows]
+        """Some rows, by int32 index. Row -1 is empty."""
+        return CSR(*_arrange.take_rows(self.offsets, self.columns, self.values, rows), self.width)
+
+    def places_of(self, rows: np.ndarray) -> np.ndarray:
+        """Where the entries that `take` gives are among this matrix's."""
+        counts = np.where(rows < 0, 0, self.offsets[rows + 1] - self.offsets[rows])
         offsets = offsets_of(counts)
-        at = np.repeat(self.offsets[rows] - offsets[:-1], counts) + np.arange(offsets[-1])
-        return CSR(offsets, self.columns[at], self.values[at], self.width)
+        return np.repeat(self.offsets[rows] - offsets[:-1], counts) + np.arange(offsets[-1])
 
     def where(self, keep: np.ndarray) -> "CSR":
         at = np.flatnonzero(keep)
@@ -112,15 +117,45 @@ class CSR:
         _arrange.locate(self.offsets, self.columns, rows, columns, places)
         return places
 
+    def unit_rows(self) -> "CSR":
+        rows = self.rows_at()
+        norms = np.sqrt(np.bincount(rows, np.square(self.values, dtype=float)))
+        return self.with_values(self.values / np.maximum(norms, 1e-30)[rows])
+
     def transposed(self) -> "CSR":
         shape = self.width, self.height
         return sort_triplets(self.columns, self.rows_at(), self.values, shape)[0]
 
-    def add_product(self, other: "CSR", totals: np.ndarray) -> np.ndarray:
-        """Add this matrix times another to a dense float32 one, and return that."""
+    def add_product(self, other: "CSR", totals: np.ndarray, columns: Any = slice(None)) -> Any:
+        """Add this matrix times another to a dense float32 one, and return that.
+
+        If it stands for only some columns, give those: sorted, and for all rows or for each.
+        """
         parts = [(rows.offsets, rows.columns, rows.values) for rows in (self, other)]
-        kernels.rows.combine(*parts[0], *parts[1], totals)
+        wanted = None if isinstance(columns, slice) else np.atleast_2d(columns)
+        kernels.rows.combine(*parts[0], *parts[1], wanted, totals)
         return totals
+
+    def add_dots(self, other: "CSR", totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Add each row's dot products with some of another's rows: the same for all, or its own."""
+        parts = [(one.offsets, one.columns, one.values) for one in (self, other)]
+        kernels.rows.add_dots(*parts[0], *parts[1], self.width, np.atleast_2d(rows), totals)
+        return totals
+
+    def product(self, other: "CSR") -> "CSR":
+        """This matrix times another. A row's columns come in the order in which they are met."""
+        parts = [(one.offsets, one.columns, one.values) for one in (self, other)]
+        return CSR(*kernels.rows.product(*parts[0], *parts[1], other.width), other.width)
+
+    def strongest(self, strengths: np.ndarray, most: int) -> "CSR":
+        """With at most so many entries in a row: those of the strongest columns."""
+        if self.row_counts().max() <= most:
+            return self
+        keep = np.ones(self.size, bool)
+        _arrange.keep_strongest(
+            self.offsets, self.columns, strengths.astype(np.float32), most, keep.view(np.uint8)
+        )
+        return self.where(keep)
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
@@ -134,23 +169,28 @@ class CSR:
         return cls(*indices, matrix.data.astype(np.float32, copy=False), matrix.shape[1])
 
     def check_layout(self) -> None:
-        """The checks on rows read from a file that need no pass over them."""
+        """The checks on rows read from a file that need no pass over their entries."""
         arrays = self.offsets, self.columns, self.values
         if (
             [(array.dtype.name, array.ndim) for array in arrays]
             != [("int64", 1), ("int32", 1), ("float32", 1)]
-            or len(self.values) not in (0, self.size)
+            or len(self.values) != self.size
             or self.height < 0
             or (self.offsets[0], self.offsets[-1]) != (0, self.size)
+            or (self.offsets[1:] < self.offsets[:-1]).any()
         ):
             raise ValueError("its sparse rows do not fit together")
 
-    def check(self) -> None:
+    def check(self, is_sorted: bool = False, steps: np.ndarray | None = None) -> None:
         """Every check that rows read from a file need before a kernel may trust them."""
         self.check_layout()
-        low, high = extremes(self.columns) if self.size else (0, -1)
-        if low < 0 or high >= self.width or (self.offsets[1:] < self.offsets[:-1]).any():
-            raise ValueError("its sparse rows point outside the data")
+
+        def are_sound(rows: slice) -> bool:
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            return _verify.rows_are_sound(offsets, self.columns, steps, self.width, is_sorted)
+
+        if not all(parallel_map(are_sound, self.row_spans(8 * CHUNK))):
+            raise ValueError("its sparse rows point outside the data, or are out of order")
 
 
 def sort_triplets(

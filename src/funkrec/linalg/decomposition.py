@@ -1,5 +1,6 @@
 """A singular value decomposition, of a full matrix or of a product."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,10 @@ class Decomposition:
         return (
             f"<Decomposition of a {len(self.u):,} x {self.vt.shape[1]:,} matrix, rank {self.rank}>"
         )
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """So that `u, s, vt = svd(matrix)` works."""
+        return iter((self.u, self.s, self.vt))
 
     @property
     def rank(self) -> int:

@@ -23,6 +23,11 @@ def padded(*parts: np.ndarray) -> np.ndarray:
     return result
 
 
+def second_moment(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of f f' over some rows f."""
+    return (features.T * (weights / weights.sum()).astype(np.float32)) @ features
+
+
 @dataclass(eq=False)
 class Regression:
     """For row r with targets t on the columns j, the x that solves A x = b, where
@@ -45,11 +50,6 @@ class Regression:
         self._square[:, : self._size, : self._size] = self.precision, self.scaled_precision
         self._pull = padded(self.pull[None])[0]
         self._columns = np.array([self.column_offsets, self.column_weights], np.float32)
-
-    def second_moment(self, weights: np.ndarray) -> np.ndarray:
-        """The weighted mean of f f' over the columns."""
-        features = self.features[:, : self._size]
-        return (features.T * (weights / weights.sum()).astype(np.float32)) @ features
 
     def solve(
         self,

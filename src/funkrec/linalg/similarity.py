@@ -1,7 +1,7 @@
 """Similarity between the rows of a sparse matrix, over the columns that both have."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -106,10 +106,14 @@ def similarity(x: Any, y: Any, measure: str = "pearson") -> float:
 
     The measures are pearson, spearman, kendall (tau-b), cosine, and the distances euclidean and
     manhattan, which come back as 1 / (1 + d). Without a shared value, or for a correlation with
-    a constant, the result is NaN.
+    a constant, the result is NaN. Two pandas Series, or two mappings, are matched by label.
     """
     check_choice("measure", measure, kernels.neighbours.MEASURES)
-    x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
+    if hasattr(x, "align") and hasattr(y, "align"):
+        x, y = (one.to_numpy(float, na_value=np.nan) for one in _aligned(x, y))
+    elif isinstance(x, Mapping) and isinstance(y, Mapping):
+        x, y = list(x.values()), [y.get(label, np.nan) for label in x]
+    x, y = (np.ma.filled(np.ma.asarray(one, np.float64), np.nan) for one in (x, y))
     if x.ndim != 1 or x.shape != y.shape:
         raise ValueError(f"x and y must be vectors of one length, not {x.shape} and {y.shape}")
     if np.isinf(x).any() or np.isinf(y).any():
@@ -130,3 +134,9 @@ def similarity(x: Any, y: Any, measure: str = "pearson") -> float:
     rows = Similarities(by_column, measure)
     _, *query = rows.queries(CSR(np.array([0, size]), np.arange(size, dtype=np.int32), x, size))
     return rows.run(lambda comparer, _: comparer.similarity(*query), [slice(1)], 1)[0]
+
+
+def _aligned(x: Any, y: Any) -> Any:
+    if not (x.index.equals(y.index) or (x.index.is_unique and y.index.is_unique)):
+        raise ValueError("two Series are matched by label, so no label may repeat")
+    return x.align(y, join="inner")

@@ -1,20 +1,56 @@
 """The error to beat."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from funkrec.core.checks import check_number
 from funkrec.data.ratings import Ratings
+from funkrec.data.trainset import Trainset
+from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
 from funkrec.kernels import _totals
-from funkrec.linalg.csr import CSR
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import Items
 
 SWEEPS = 4
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True)
+class Biases:
+    global_mean: float
+    user_biases: Annotated[NDArray[np.float32], "users"]
+    item_biases: Annotated[NDArray[np.float32], "items"]
+
+    @classmethod
+    def of(cls, trainset: Trainset, damping: float) -> Self:
+        matrix, mean, item_sums = trainset.matrix, trainset.mean_rating, trainset.item_sums.whole
+        user_biases = np.zeros(matrix.height, np.float32)
+        for _ in range(SWEEPS):
+            item_biases = (item_sums / (trainset.item_counts.whole + damping)).astype(np.float32)
+            item_sums = np.zeros(matrix.width)
+            _totals.sweep_biases(
+                *(matrix.offsets, matrix.columns, matrix.values, mean, damping),
+                *(item_biases, user_biases, item_sums),
+            )
+        return cls(mean, user_biases, item_biases)
+
+    def at(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        user_part = np.where(users >= 0, self.user_biases[users], 0)
+        return self.global_mean + user_part + np.where(items >= 0, self.item_biases[items], 0)
+
+    def levels(self, query: Query, damping: float) -> np.ndarray:
+        """The mean plus each person's bias."""
+        if query.users is not None:
+            return self.global_mean + self.user_biases[query.users]
+        rows = query.targets
+        excess = rows.values - self.global_mean - self.item_biases[rows.columns]
+        biases = np.bincount(rows.rows_at(), excess, rows.height) / (rows.row_counts() + damping)
+        return self.global_mean + biases.astype(np.float32)
+
+
 class Baseline(Model):
     """The mean rating, plus a bias for the user and one for the item.
 
@@ -24,46 +60,17 @@ class Baseline(Model):
 
     damping: float = 3.0
 
-    learnt: ClassVar = {"user_biases": "float32 users", "item_biases": "float32 items"}
+    traits = Traits(needs_seen=False, takes_item_rows=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("damping", self.damping, positive=True)
 
-    @property
-    def global_mean(self) -> float:
-        return self.mean_rating
+    def learn(self, ratings: Ratings) -> Biases:
+        return Biases.of(self.trainset, self.damping)
 
-    def _fit(self, ratings: Ratings) -> None:
-        self._fit_biases(ratings.matrix)
+    def rate(self, query: Query, items: Items) -> np.ndarray:
+        return self.state.levels(query, self.damping)[:, None] + self.state.item_biases[items]
 
-    def _fit_biases(self, matrix: CSR) -> None:
-        self.user_biases = np.zeros(matrix.height, np.float32)
-        item_sums = self.item_sums
-        for _ in range(SWEEPS):
-            self.item_biases = (item_sums / (self.item_counts + self.damping)).astype(np.float32)
-            item_sums = np.zeros(matrix.width)
-            _totals.sweep_biases(
-                *(matrix.offsets, matrix.columns, matrix.values, self.mean_rating, self.damping),
-                *(self.item_biases, self.user_biases, item_sums),
-            )
-
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._baseline(users, items)
-
-    def _baseline(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        user_part = np.where(users >= 0, self.user_biases[users], 0)
-        return self.mean_rating + user_part + np.where(items >= 0, self.item_biases[items], 0)
-
-    def _scores(self, users: np.ndarray, rank_by: str) -> np.ndarray:
-        return self._lines(self.user_biases[users], rank_by)
-
-    def _scores_for(self, profile: CSR, rank_by: str) -> np.ndarray:
-        return self._lines(self._bias_for(profile), rank_by)
-
-    def _lines(self, user_biases: np.ndarray, rank_by: str) -> np.ndarray:
-        return (self.mean_rating + user_biases)[:, None] + (self.item_biases + self._bonus(rank_by))
-
-    def _bias_for(self, profile: CSR) -> np.ndarray:
-        excess = profile.values - self.mean_rating - self.item_biases[profile.columns]
-        return np.array([excess.sum() / (profile.size + self.damping)], np.float32)
+    def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.state.at(users, items)

@@ -1,6 +1,6 @@
 """`FunkSVD`: factors learnt by stochastic gradient descent."""
 
-from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,24 +8,24 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
-from funkrec.core.parallel import parallel_map, spans, thread_count
-from funkrec.data.blocks import Blocks
-from funkrec.data.ratings import Ratings
-from funkrec.estimator.model import check_ratings
+from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.evaluation.metrics import evaluate
 from funkrec.files.atomic import PathLike
-from funkrec.linalg.least_squares import Regression
-from funkrec.models.factors import FactorModel, Prior, other_side
+from funkrec.models.factors import FactorModel
+from funkrec.training import starting
 from funkrec.training.checkpoint import Checkpoint
-from funkrec.training.descent import LocalRunner, Shard
-from funkrec.training.epochs import BIAS_PRIOR_STRENGTH, Plan, Validation, diverged, train
+from funkrec.training.cluster import ClusterRunner
+from funkrec.training.epochs import Plan, Validation, diverged, train
+from funkrec.training.factors import Factors
+from funkrec.training.folding import Population, Ridge
 from funkrec.training.objectives import OBJECTIVES, Objective
+from funkrec.training.runner import Runner, Shard
+from funkrec.training.threads import ThreadRunner
 
 # Added to ranking scores: it steadies lists where the factors have little to go on.
 POPULARITY_WEIGHT = 0.15
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class FunkSVD(FactorModel):
     """Matrix factorisation that learns from the known cells only.
 
@@ -80,71 +80,59 @@ class FunkSVD(FactorModel):
 
     @property
     def predicts_ratings(self) -> bool:
-        return self.objective == "rating" if self.objective else vars(self).get("has_values", True)
+        if self.objective:
+            return self.objective == "rating"
+        return "trainset" not in vars(self) or self.trainset.has_values
 
     @property
     def _objective(self) -> Objective:
-        return OBJECTIVES["rating" if self.predicts_ratings else "ranking"](self)
+        return OBJECTIVES["rating" if self.predicts_ratings else "ranking"](self, self.trainset)
 
-    def fit(
-        self,
-        ratings: Ratings,
-        validation: Ratings | None = None,
-        *,
-        init: FactorModel | tuple[Any, Any] | None = None,
-        checkpoint: PathLike | None = None,
-        client: Any = None,
-    ) -> Self:
-        """Learn from ratings or a store, forgetting anything learnt before.
-
-        Args:
-            validation: measured after each epoch. Training stops early and keeps the best epoch.
-            init: an earlier model to start from, matched by id; or user and item factors, with
-                one row per sorted id.
-            checkpoint: a folder in which to save progress. The same call resumes from it.
-            client: a Dask client whose workers run the epochs. It needs a store.
-        """
-        inputs = {
-            "validation": validation,
-            "init": init,
-            "checkpoint": checkpoint,
-            "client": client,
-        }
-        return self._fit_afresh(ratings, **inputs)
-
-    def _fit(
+    def learn(
         self,
         ratings: Ratings,
         validation: Ratings | None = None,
         init: Any = None,
         checkpoint: PathLike | None = None,
         client: Any = None,
-    ) -> None:
-        rows = len(self.user_counts) + len(self.item_counts)
-        copies = 1 if validation is None else 3
-        what = f"factors of rank {self.rank} for {rows:,} users and items"
-        check_memory(what, 4 * copies * rows * padded_width(self.rank))
-        plan = self._objective.plan(ratings)
-        blocks = ratings.blocks(self.threads)
-        users, items = self._starting_shards(blocks, init)
-        runner = LocalRunner(blocks, users, items, thread_count(self.threads))
-        saver = None if checkpoint is None else Checkpoint(checkpoint)
-        if saver:
-            runner.instruction_set = saver.instruction_set()
-        if client is not None:
-            from funkrec.training.cluster import on_cluster
-
-            runner = on_cluster(runner, client, ratings)
+    ) -> Factors:
+        objective, rows = self._objective, sum(self.trainset.shape)
+        size = 4 * rows * padded_width(self.rank) * (1 if validation is None else 3)
+        check_memory(f"factors of rank {self.rank} for {rows:,} users and items", size)
+        plan, saver = (
+            objective.plan(ratings),
+            None if checkpoint is None else Checkpoint(checkpoint),
+        )
+        make_runner = ThreadRunner if client is None else partial(ClusterRunner, client)
+        runner: Runner = make_runner(
+            *(ratings, self.rank, (objective.exposure("user"), objective.exposure("item"))),
+            *(self.threads, saver.instruction_set() if saver else kernels.INSTRUCTION_SET),
+        )
+        self._start((runner.users, runner.items), init)
         if saver:
             saver.identity = self._identity(plan, runner, ratings, validation)
         learnt = train(plan, runner, self._validation(validation), saver)
+        shards = learnt.best or (runner.users, runner.items)
+        factors, is_finite = starting.finish(shards, objective, learnt.history)
+        if not is_finite:
+            raise diverged(len(learnt.history), plan)
+        return factors
 
-        self.history = learnt.history
-        if not self._adopt(*learnt.best or (users, items)):
-            raise diverged(len(self.history), plan)
+    def _start(self, shards: tuple[Shard, Shard], init: Any) -> None:
+        starting.start_at_random(shards, self._objective)
+        if isinstance(init, FactorModel):
+            init = init.settled()
+            if (
+                init.predicts_ratings != self.predicts_ratings
+                or init.item_factors.shape[1] > self.rank
+            ):
+                raise ValueError(f"init, {init!r}, must have this objective and no higher rank")
+            starting.start_from_model(shards, self._objective, init.state, init.trainset)
+        elif init is not None:
+            starting.start_from_arrays(shards, self._objective, init)
 
     def _identity(
-        self, plan: Plan, runner: LocalRunner, ratings: Ratings, validation: Ratings | None
+        self, plan: Plan, runner: Runner, ratings: Ratings, validation: Ratings | None
     ) -> dict[str, Any]:
         """Everything that decides a run's bits."""
         options = self.get_params() | {"learning_rate": plan.rate}
@@ -165,110 +153,28 @@ class FunkSVD(FactorModel):
         metric = "rmse" if self.predicts_ratings else "ndcg@10"
 
         def measure(users: Shard, items: Shard) -> float:
-            snapshot = self._copy()
-            snapshot._adopt(users.copy(), items.copy())
-            return evaluate(snapshot, ratings, [metric])[metric]
+            factors, _ = starting.finish((users.copy(), items.copy()), self._objective)
+            return evaluate(self.with_state(factors), ratings, [metric])[metric]
 
         return Validation(metric, measure, self.patience)
 
-    def _starting_shards(self, blocks: Blocks, init: Any) -> tuple[Shard, Shard]:
-        objective = self._objective
-        keys = np.random.SeedSequence(self.seed).generate_state(2, np.uint64)
-        users = Shard.zeros(self.rank, *objective.exposure("user"), blocks.user_bounds)
-        items = Shard.zeros(self.rank, *objective.exposure("item"), blocks.item_bounds)
-        low, high = objective.starting_range()
-
-        def fill(task: tuple[Shard, slice, int]) -> None:
-            shard, at, key = task
-            kernels.sgd.fill_uniform(shard.factors[at], at.start, self.rank, low, high, key)
-
-        tasks = [
-            (shard, at, key)
-            for shard, key in zip((users, items), keys, strict=True)
-            for at in spans(len(shard.factors), 1 << 14)
-        ]
-        parallel_map(fill, tasks, self.threads)
-        if init is not None:
-            self._start_from(init, {"user": users, "item": items})
-        return users, items
-
-    def _start_from(self, init: Any, sides: dict[str, Shard]) -> None:
-        objective = self._objective
-        if not isinstance(init, FactorModel) and not (
-            isinstance(init, tuple | list) and len(init) == 2
-        ):
-            raise TypeError("init must be a fitted factor model, or (user factors, item factors)")
-        for place, (side, shard) in enumerate(sides.items()):
-            if isinstance(init, FactorModel):
-                if init.predicts_ratings != self.predicts_ratings or init.rank > self.rank:
-                    raise ValueError(f"init, {init!r}, must have this objective and no higher rank")
-                old, new = (getattr(model, f"{side}_vocabulary") for model in (init, self))
-                rows = new.match(old)
-                factors, biases = (part[rows >= 0] for part in init._side(side)[:2])
-                rows = rows[rows >= 0]
-                shift = (init.global_mean - objective.centre) / 2
-                shard.biases[rows] = (biases + shift) / objective.unit * self.biases
-            else:
-                factors, rows = np.atleast_2d(np.asarray(init[place], float)), slice(None)
-                if (
-                    factors.shape != (len(shard.factors), self.rank)
-                    or not np.isfinite(factors).all()
-                ):
-                    raise ValueError(
-                        f"init needs {len(shard.factors)} x {self.rank} finite {side} factors, "
-                        f"and has the shape {factors.shape}"
-                    )
-            shard.factors[rows, : factors.shape[1]] = factors / objective.unit**0.5
-
-    def _adopt(self, users: Shard, items: Shard) -> bool:
-        """Take over the shards' memory, in rating units. Returns whether all of it is finite."""
-        unit = self._objective.unit
-
-        def rescale(piece: np.ndarray) -> bool:
-            with np.errstate(all="ignore"):
-                return bool(np.isfinite(np.multiply(piece, unit**0.5, out=piece)).all())
-
-        flat = [shard.factors.reshape(-1) for shard in (users, items)]
-        pieces = [side[at] for side in flat for at in spans(len(side))]
-        is_finite = all(parallel_map(rescale, pieces, self.threads))
-        self._set_factors(
-            self._objective.centre,
-            (users.factors[:, : self.rank], items.factors[:, : self.rank]),
-            (users.biases * unit, items.biases * unit),
-        )
-        return is_finite
-
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        predictions = super()._predict(users, items)
-        if not self.biases and self.predicts_ratings:  # an unknown id would otherwise get 0
-            unknown = np.flatnonzero((users < 0) | (items < 0))
-            predictions[unknown] = self.mean_rating + self._item_effects[items[unknown]]
+    def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        predictions = super().rate_pairs(users, items)
+        if not self.biases and self.predicts_ratings:  # an id without ratings would otherwise get 0
+            trainset = self.trainset
+            counts = np.minimum(trainset.user_counts[users], trainset.item_counts[items])
+            unknown = np.flatnonzero((users < 0) | (items < 0) | (counts == 0))
+            predictions[unknown] = trainset.item_means(items[unknown])
         return predictions
 
-    def _bonus(self, rank_by: str) -> np.ndarray:
+    @cached_property
+    def popularity_bonus(self) -> np.ndarray:
         if self.predicts_ratings:
-            return super()._bonus(rank_by)
-        return self._popularity * (POPULARITY_WEIGHT * (rank_by == "relevance"))
+            return super().popularity_bonus
+        return self.trainset.popularity * POPULARITY_WEIGHT
 
-    def _prior(self) -> Prior:
-        objective = self._objective
-        # Without any shrinkage, a few ratings would not determine a new row.
-        strength = max(objective.prior_strength, 0.01) * objective.unit
-        bias_strength = BIAS_PRIOR_STRENGTH if self.biases else np.inf
-        return Prior(strength, objective.shrinkage_per_rating * objective.unit, bias_strength)
-
-    def _make_regression(self, side: str) -> Regression:
-        return self._objective.complete(super()._make_regression(side), other_side(side))
-
-    def _targets(self, values: np.ndarray) -> np.ndarray:
-        return self._objective.targets(values)
-
-    def _floors(self, factors: np.ndarray) -> np.ndarray | None:
-        return (
-            np.column_stack([-factors, np.full(len(factors), -np.inf)])
-            if self.nonnegative
-            else None
-        )
+    def folding(self, side: str, population: Population) -> Ridge:
+        return self._objective.folding(side, population)
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:
         smaller = super().truncate(rank, energy=energy)

@@ -1,26 +1,27 @@
 """The list to beat."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from funkrec.data.ratings import Ratings
+from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import Items, for_everyone
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Popular(Model):
     """Recommends to everyone what most people rated. An item's score is that number of people."""
 
-    @property
-    def predicts_ratings(self) -> bool:
-        return False
+    traits = Traits(needs_seen=False, takes_item_rows=True)
 
-    def _fit(self, ratings: Ratings) -> None:
-        """The base class has counted the ratings already."""
+    def learn(self, ratings: Ratings) -> None:
+        """The trainset has the counts already."""
 
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.append(self.item_counts, 0)[items].astype(np.float32)
+    def score(self, query: Query, items: Items) -> np.ndarray:
+        return for_everyone(query, self.trainset.item_counts[items])
 
-    def _general_scores(self, rank_by: str) -> np.ndarray:
-        return self.item_counts.astype(np.float32)
+    def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.where(items < 0, 0, self.trainset.item_counts[items]).astype(np.float32)
+
+    def score_stranger(self) -> np.ndarray:
+        return self.trainset.item_counts.whole.astype(np.float32)

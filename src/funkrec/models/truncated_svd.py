@@ -1,26 +1,71 @@
 """`TruncatedSVD`: the leading singular vectors of the rating matrix as a recommender."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from funkrec.data.ratings import Ratings
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.svd import svd
-from funkrec.models.factors import FactorModel, other_side
-from funkrec.models.updating import News
+from funkrec.models.factors import FactorModel
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import Items
+from funkrec.training.factors import Factors, other_side
+from funkrec.training.folding import Population
+from funkrec.training.news import News
 
 # Lists add an item's popularity, worth this many typical ratings to someone unknown.
 POPULARITY_WEIGHT = 7.0
 RATINGS_TO_HALVE_POPULARITY = 3
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True)
+class Singular(Factors):
+    """Each side's factors are its singular vectors times the roots of the values."""
+
+    singular_values: Annotated[NDArray[np.float32], "rank"]
+
+    def with_factors(self, factors: Any) -> Self:
+        values = np.square(factors[1]).sum(axis=0, dtype=np.float32)
+        return replace(super().with_factors(factors), singular_values=values)
+
+
+class Projection(NamedTuple):
+    """A row's factors are linear in its ratings."""
+
+    side: str
+    targets: Callable[[np.ndarray], np.ndarray]
+
+    def _project(self, state: Singular, columns: Any, rows: CSR) -> np.ndarray:
+        others, values = state.side(other_side(self.side))[0][columns], state.singular_values
+        factors = rows.to_scipy() @ others / np.where(values > 0, values, np.inf)
+        return np.column_stack([factors, np.zeros(rows.height, np.float32)])
+
+    def solver(self, state: Singular, columns: Any) -> Callable[[CSR], np.ndarray]:
+        return lambda rows: self._project(
+            state, columns, rows.with_values(self.targets(rows.values))
+        )
+
+    def after(self, state: Singular, news: News) -> np.ndarray:
+        changes = self.targets(news.matrix.values) - np.nan_to_num(self.targets(news.earlier))
+        solutions = self._project(state, news.columns, news.matrix.with_values(changes))
+        if news.earlier_counts.any():
+            solutions[:, :-1] += state.side(self.side)[0][news.rows]
+        return solutions
+
+
 class TruncatedSVD(FactorModel):
     """The best low-rank form of the rating matrix with 0 in every missing cell.
 
     The zeros make it a model of what people choose: it gives good lists and no ratings. Lists add
     a little of each item's popularity, which decides for users with very few ratings.
+
+    Args:
+        rank: the singular values to keep.
     """
 
     rank: int = 32
@@ -29,35 +74,23 @@ class TruncatedSVD(FactorModel):
     def predicts_ratings(self) -> bool:
         return False
 
-    def _fit(self, ratings: Ratings) -> None:
-        matrix = ratings.matrix.to_scipy()
+    def learn(self, ratings: Ratings) -> Singular:
+        matrix = self.trainset.matrix.to_scipy()
         found = svd(matrix, min(self.rank, *matrix.shape), threads=self.threads)
         # Values that are only rounding would blow up whoever is added later.
-        roots = np.sqrt(found.s * (found.s > 1e-5 * found.s[0]))
-        self._set_factors(0, (found.u * roots, found.vt.T * roots))
-        self.history: list[dict[str, float]] = []
+        values = found.s * (found.s > 1e-5 * found.s[0])
+        factors = found.u * np.sqrt(values), found.vt.T * np.sqrt(values)
+        return Singular.of(0, factors, singular_values=values.astype(np.float32))
 
-    def _bonus(self, rank_by: str) -> np.ndarray:
-        typical = np.hypot(self.mean_rating, self.deviation)
-        return self._popularity * float(POPULARITY_WEIGHT * typical * (rank_by == "relevance"))
+    @cached_property
+    def popularity_bonus(self) -> np.ndarray:
+        typical = np.hypot(self.trainset.mean_rating, self.trainset.deviation)
+        return self.trainset.popularity * float(POPULARITY_WEIGHT * typical)
 
-    def _lines(
-        self, factors: np.ndarray, biases: np.ndarray, counts: np.ndarray, rank_by: str
-    ) -> np.ndarray:
-        if rank_by == "relevance":
-            factors = factors * (
-                1 + counts[:, None].astype(np.float32) / RATINGS_TO_HALVE_POPULARITY
-            )
-        return super()._lines(factors, biases, counts, rank_by)
+    def score(self, query: Query, items: Items) -> np.ndarray:
+        factors, biases = self.people(query)
+        gains = 1 + query.lengths[:, None].astype(np.float32) / RATINGS_TO_HALVE_POPULARITY
+        return self.dot(factors * gains, biases, items, self._score_offsets)
 
-    def _fold_in(self, side: str, rows: CSR) -> tuple[np.ndarray, np.ndarray]:
-        other = self._side(other_side(side))[0]
-        squares = np.einsum("rk,rk->k", other, other)
-        factors = rows.to_scipy() @ other / np.where(squares > 0, squares, np.inf)
-        return np.ascontiguousarray(factors, np.float32), np.zeros(rows.height, np.float32)
-
-    def _adjustment(
-        self, side: str, known: np.ndarray, news: News
-    ) -> tuple[np.ndarray, np.ndarray]:
-        # A projection is linear in the ratings. A cell that was filled already keeps its value.
-        return self._fold_in(side, news.first_ratings.take(known))
+    def folding(self, side: str, population: Population) -> Projection:
+        return Projection(side, self.trainset.targets)

@@ -1,19 +1,36 @@
 """What the models return: flat arrays, best first within each user or query."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from funkrec.data.table import Table
 
 
+class Arrays(Table):
+    """A dataclass whose arrays are its columns."""
+
+    def _take(self, rows: Any) -> Self:
+        arrays = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, **{name: one[rows] for name, one in arrays.items()})  # type: ignore[type-var]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Recommendations(Table):
-    users: np.ndarray | None  # None for a list that is for nobody in the training data
+class Recommendations(Arrays):
+    """Lists, one after another, each best first.
+
+    Attributes:
+        users: whom each item is for, or None for one list for someone new.
+        items: the items.
+        scores: what they are ordered by.
+        ratings: from a `Hybrid`, the predicted rating of each.
+    """
+
+    users: np.ndarray | None
     items: np.ndarray
     scores: np.ndarray
-    ratings: np.ndarray | None = None  # the predicted rating of each item, from a `Hybrid`
+    ratings: np.ndarray | None = None
 
     def columns(self) -> dict[str, Any]:
         every = {
@@ -26,7 +43,9 @@ class Recommendations(Table):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Similar(Table):
+class Similar(Arrays):
+    """For each of the `queries`, the `items` most like it and their `scores`."""
+
     queries: np.ndarray
     items: np.ndarray
     scores: np.ndarray
@@ -36,7 +55,9 @@ class Similar(Table):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SimilarUsers(Table):
+class SimilarUsers(Arrays):
+    """For each of the `queries`, the `users` most like them and their `scores`."""
+
     queries: np.ndarray
     users: np.ndarray
     scores: np.ndarray

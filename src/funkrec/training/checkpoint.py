@@ -10,10 +10,9 @@ from typing import Any, Self
 
 from funkrec import kernels
 from funkrec.files.archive import read_archive, reporting_damage, write_archive
-from funkrec.files.atomic import PathLike, remove_leftovers
-from funkrec.training.descent import Shard
+from funkrec.files.atomic import PathLike
+from funkrec.training.runner import Shard
 
-VERSION = 1
 GRACE_SECONDS = 0.5  # that a signal waits for the epoch to end
 
 
@@ -49,8 +48,7 @@ class Checkpoint:
         Path(folder).mkdir(parents=True, exist_ok=True)
         self._path = Path(folder, "checkpoint.safetensors")
         self.identity: dict[str, Any] = {}
-        remove_leftovers(self._path)
-        self._saved = read_archive(self._path, "checkpoint", VERSION) if self._path.exists() else {}
+        self._saved = read_archive(self._path, "checkpoint") if self._path.exists() else {}
         self._throttle = Throttle()
         self._saved_epochs = 0
         self._handlers: dict[int, Any] = {}
@@ -101,7 +99,7 @@ class Checkpoint:
                 {"factors": shard.factors, "biases": shard.biases} for shard in _shards(learnt)
             ]
             content = {"identity": self.identity, "history": learnt.history, "spans": spans}
-            write_archive(self._path, "checkpoint", VERSION, content)
+            write_archive(self._path, "checkpoint", content)
             self._saved_epochs = len(learnt.history)
             self._throttle.ran_since(started)
         self._stop_if_asked()

@@ -1,4 +1,4 @@
-"""Runs epochs on Dask workers: each task is one square of blocks, read from a shared store.
+"""The runner for Dask workers: each task is one square of blocks, read from a shared store.
 
 A group of user stripes stays on its worker, and item stripes pass from worker to worker. Tasks
 change their stripes in place, because copying them would cost as much as the work. So each
@@ -8,7 +8,7 @@ and the client starts again from the last state that it gathered.
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from operator import getitem
 from typing import Any
@@ -19,10 +19,11 @@ from funkrec.core.checks import import_extra
 from funkrec.data.blocks import Blocks, power_of_two_below
 from funkrec.data.ratings import Ratings
 from funkrec.files.store import Store, open_store
-from funkrec.kernels._cpu import instruction_sets
+from funkrec.kernels import instruction_sets
 from funkrec.training.checkpoint import Throttle
-from funkrec.training.descent import LocalRunner, Rule, Shard, run_tasks
+from funkrec.training.runner import Rule, Shard
 from funkrec.training.schedule import in_squares
+from funkrec.training.threads import ThreadRunner, run_tasks
 
 ATTEMPTS = 5  # in a row, without finishing an epoch
 WAIT_FOR_WORKERS = 120  # seconds
@@ -74,32 +75,26 @@ def _run_square(
     return Travelling(users.shard, step + 1), Travelling(items.shard, step + 1), losses
 
 
-def on_cluster(local: LocalRunner, client: Any, ratings: Ratings) -> LocalRunner:
-    """A runner on the client's instruction set, or on the best below it that all workers have."""
-    if not isinstance(ratings, Store):
-        raise TypeError("a cluster trains from a store that its workers can read: see prepare")
-    client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
-    own = instruction_sets()
-    allowed = own[: own.index(local.instruction_set) + 1]
-    answers = client.run(instruction_sets, on_error="return").values()
-    theirs = [sets for sets in answers if isinstance(sets, list)]  # a worker may just have died
-    common = [name for name in allowed if all(name in sets for sets in theirs)][-1]
-    state = local.blocks, local.users, local.items, local.threads
-    return ClusterRunner(*state, client, ratings, instruction_set=common)
+class ClusterRunner(ThreadRunner):
+    """It uses the given instruction set, or the best below it that all workers have."""
 
+    def __init__(self, client: Any, store: Ratings, *arguments: Any) -> None:
+        if not isinstance(store, Store):
+            raise TypeError("a cluster trains from a store that its workers can read: see prepare")
+        super().__init__(store, *arguments)
+        self.client, self.store = client, store
+        client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
+        own = instruction_sets()
+        allowed = own[: own.index(self.instruction_set) + 1]
+        answers = client.run(instruction_sets, on_error="return").values()
+        theirs = [sets for sets in answers if isinstance(sets, list)]  # one may just have died
+        self.instruction_set = [one for one in allowed if all(one in sets for sets in theirs)][-1]
+        self._since_gather: list[tuple[np.ndarray, Rule]] = []
+        self._remote: list[list[Any]] = []  # futures of user and item groups
+        self._homes: list[str] = []
+        self._step, self._throttle, self._gathered_at = 0, Throttle(), time.monotonic()
 
-@dataclass(eq=False)
-class ClusterRunner(LocalRunner):
-    client: Any
-    store: Store
-    _since_gather: list[tuple[np.ndarray, Rule]] = field(default_factory=list)
-    _remote: list[list[Any]] = field(default_factory=list)  # futures of user and item groups
-    _homes: list[str] = field(default_factory=list)
-    _step: int = 0
-    _throttle: Throttle = field(default_factory=Throttle)
-    _gathered_at: float = field(default_factory=time.monotonic)
-
-    def run_epoch(self, tasks: np.ndarray, rule: Rule) -> np.ndarray:
+    def run_tasks(self, tasks: np.ndarray, rule: Rule) -> np.ndarray:
         is_old = time.monotonic() - self._gathered_at > LEAST_SECONDS_BETWEEN_GATHERS
         if is_old and self._throttle.is_due():
             self.gather()
@@ -119,7 +114,7 @@ class ClusterRunner(LocalRunner):
         self._gathered_at = time.monotonic()
 
     def _fetch(self) -> list[list[Travelling]]:
-        sides = self.client.gather(self._remote, direct=True)
+        sides = self.client.gather(self._remote)
         if any(group.steps != self._step for side in sides for group in side):
             raise StaleStripes
         return sides
@@ -129,9 +124,7 @@ class ClusterRunner(LocalRunner):
         from concurrent.futures import CancelledError
 
         from distributed import KilledWorker
-        from distributed.comm import CommClosedError
 
-        lost = StaleStripes, CancelledError, KilledWorker, CommClosedError
         for attempts_left in reversed(range(ATTEMPTS)):
             if not self._remote:
                 self.client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
@@ -141,7 +134,10 @@ class ClusterRunner(LocalRunner):
                     for tasks, rule in self._since_gather:
                         self.client.gather(self._submit(tasks, rule))
                 return action()
-            except (*lost, ConnectionError, TimeoutError) as error:
+            except (StaleStripes, CancelledError, KilledWorker, OSError) as error:
+                # A closed or timed-out connection is an OSError too, but names no file.
+                if getattr(error, "filename", None):
+                    raise
                 self._remote = []
                 if not attempts_left:
                     raise ConnectionError(f"the cluster lost workers {ATTEMPTS} times") from error
@@ -162,9 +158,7 @@ class ClusterRunner(LocalRunner):
         self._step = 0
         self._remote = [
             [
-                self.client.scatter(
-                    Travelling(shard), workers=[home], hash=False, direct=True, timeout=2
-                )
+                self.client.scatter(Travelling(shard), workers=[home], hash=False, timeout=2)
                 for shard, home in zip(side, self._homes, strict=True)
             ]
             for side in self._groups()

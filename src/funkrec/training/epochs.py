@@ -10,8 +10,7 @@ import numpy as np
 from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
 from funkrec.training.checkpoint import Checkpoint, Learnt
-from funkrec.training.descent import LocalRunner, Rule, Shard
-from funkrec.training.schedule import schedule
+from funkrec.training.runner import Epoch, Rule, Runner, Shard
 
 RUNAWAY = 100  # times the squared error at the start
 BIAS_PRIOR_STRENGTH = 3.0
@@ -31,21 +30,11 @@ class Plan:
     starting_loss: float  # a mean squared error that untrained factors could have
     negatives: int = 0  # pairs an epoch learns as zeros
 
-    def rule_at(self, epoch: int) -> Rule:
-        rate = self.rate * (1 - epoch / self.epochs if self.decay else 1)
+    def epoch(self, number: int) -> Epoch:
+        rate = self.rate * (1 - number / self.epochs if self.decay else 1)
         rates = {"rate": rate, "bias_rate": rate * self.bias_rate_share}
-        return {"bias_prior_strength": BIAS_PRIOR_STRENGTH} | self.rule | rates
-
-    def tasks_at(self, epoch: int, runner: LocalRunner) -> np.ndarray:
-        tasks = schedule(runner.blocks, np.random.default_rng([self.seed, epoch]))
-        if self.negatives:
-            users, items = (
-                np.diff(shard.pool_bounds) / shard.pool_bounds[-1]
-                for shard in (runner.users, runner.items)
-            )
-            shares = users[tasks["user_stripe"]] * items[tasks["item_stripe"]]
-            tasks["negatives"] = np.rint(self.negatives * shares)
-        return tasks
+        rule = {"bias_prior_strength": BIAS_PRIOR_STRENGTH} | self.rule | rates
+        return Epoch(rule, self.negatives, (self.seed, number))
 
 
 @dataclass
@@ -63,7 +52,7 @@ class Validation:
 
 
 def train(
-    plan: Plan, runner: LocalRunner, validation: Validation | None, checkpoint: Checkpoint | None
+    plan: Plan, runner: Runner, validation: Validation | None, checkpoint: Checkpoint | None
 ) -> Learnt:
     """Run the epochs that are still to do, and return the last or the best state."""
     learnt = Learnt(runner.users, runner.items)
@@ -89,18 +78,17 @@ def train(
     return learnt
 
 
-def _run_epoch(
-    plan: Plan, runner: LocalRunner, history: list[dict[str, float]]
-) -> dict[str, float]:
-    epoch = len(history)
-    tasks, rule = plan.tasks_at(epoch, runner), plan.rule_at(epoch)
-    # fsum is exact, so the total does not depend on how the blocks were grouped.
-    total = math.fsum(runner.run_epoch(tasks, rule))
-    loss = total / (len(runner.blocks.triplets) + int(tasks["negatives"].sum()))
+def _run_epoch(plan: Plan, runner: Runner, history: list[dict[str, float]]) -> dict[str, float]:
+    epoch = plan.epoch(len(history))
+    loss, number = runner.run_epoch(epoch), len(history) + 1
     first_loss = (history[0]["train_rmse"] / plan.unit) ** 2 if history else 0
     if not (math.isfinite(loss) and loss <= RUNAWAY * max(plan.starting_loss, first_loss)):
-        raise diverged(epoch + 1, plan)
-    return {"epoch": epoch + 1, "learning_rate": rule["rate"], "train_rmse": plan.unit * loss**0.5}
+        raise diverged(number, plan)
+    return {
+        "epoch": number,
+        "learning_rate": epoch.rule["rate"],
+        "train_rmse": plan.unit * loss**0.5,
+    }
 
 
 def diverged(epoch: int, plan: Plan) -> DivergenceError:

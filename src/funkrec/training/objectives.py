@@ -1,26 +1,47 @@
 """What FunkSVD's kernel is asked to fit, and the defaults that go with each aim."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from funkrec.data.ratings import Ratings
-from funkrec.linalg.least_squares import Regression
-from funkrec.training.epochs import Plan
-
-if TYPE_CHECKING:
-    from funkrec.models.funksvd import FunkSVD
+from funkrec.data.trainset import Trainset
+from funkrec.linalg.least_squares import second_moment
+from funkrec.training.epochs import BIAS_PRIOR_STRENGTH, Plan
+from funkrec.training.factors import other_side
+from funkrec.training.folding import Population, Ridge
+from funkrec.training.runner import Exposure
 
 STARTING_DEVIATION = 0.015
 HIGHEST_DEFAULT_RATE = 0.15
+# Negatives are drawn in proportion to a power of the count: passing over a well-known item says
+# more than passing over an obscure one.
+NEGATIVES_POWER = {"user": 0.6, "item": 0.35}
+
+
+class Settings(Protocol):
+    """The options of `FunkSVD`."""
+
+    rank: int
+    epochs: int
+    learning_rate: float | None
+    regularization: float | None
+    prior_strength: float | None
+    biases: bool
+    nonnegative: bool
+    standardize: bool
+    decay: bool
+    seed: int
+    threads: int | None
 
 
 @dataclass
 class Objective:
     """Ratings, standardised, as targets."""
 
-    model: "FunkSVD"
+    settings: Settings
+    trainset: Trainset
 
     rate_times_epochs = 1.2  # so fewer epochs take longer steps
     bias_rate_share = 0.75
@@ -28,83 +49,93 @@ class Objective:
 
     @property
     def centre(self) -> float:
-        return self.model.mean_rating if self.model.biases else 0.0
+        return self.trainset.mean_rating if self.settings.biases else 0.0
 
     @property
     def unit(self) -> float:
         """Rating units in one unit of the targets."""
-        if not self.model.standardize:
+        if not self.settings.standardize:
             return 1.0
         # Without centring, the targets' size is what must stay moderate.
-        return max(self.model.deviation, abs(self.model.mean_rating - self.centre) / 4)
+        return max(self.trainset.deviation, abs(self.trainset.mean_rating - self.centre) / 4)
 
     @property
     def default_shrinkage(self) -> tuple[float, float]:
         # Without biases, shrinking a sparse row pulls its predictions to 0, not to the mean.
-        return (0.035, 5.0) if self.model.biases else (0.05, 0.2)
+        return (0.035, 5.0) if self.settings.biases else (0.05, 0.2)
 
     @property
     def regularization(self) -> float:
-        given = self.model.regularization
+        given = self.settings.regularization
         return self.default_shrinkage[0] if given is None else given
 
     @property
     def prior_strength(self) -> float:
-        given = self.model.prior_strength
+        given = self.settings.prior_strength
         return self.default_shrinkage[1] if given is None else given
-
-    @property
-    def shrinkage_per_rating(self) -> float:
-        return self.regularization * (1 + self.negatives_per_rating)
 
     def line(self) -> tuple[float, float]:
         """The gain and the offset that turn a rating into the kernel's target."""
         return 1 / self.unit, -self.centre / self.unit
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        """What the fitted model should predict for these ratings."""
-        return values
+        """What the fitted model should predict for these ratings or weights."""
+        return self.trainset.targets(values)
 
     def starting_range(self) -> tuple[float, float]:
         """Factors start at random around the level at which they predict the mean target."""
-        model, spread = self.model, STARTING_DEVIATION * 3**0.5
-        mean_target = (model.mean_rating - self.centre) / self.unit * model.predicts_ratings
-        level = max((max(mean_target, 0) / model.rank) ** 0.5, spread * model.nonnegative)
+        settings, spread = self.settings, STARTING_DEVIATION * 3**0.5
+        mean_target = (
+            (self.trainset.mean_rating - self.centre) / self.unit * (not self.negatives_per_rating)
+        )
+        level = max((max(mean_target, 0) / settings.rank) ** 0.5, spread * settings.nonnegative)
         return level - spread, level + spread
 
-    def exposure(self, side: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's updates in an epoch, and its slots in the pool for negatives."""
-        counts = getattr(self.model, f"{side}_counts")
-        return counts, np.zeros_like(counts)
+    def exposure(self, side: str) -> Exposure:
+        counts = self.trainset.counts(side).whole
+        return Exposure(counts, np.zeros_like(counts))
 
     def plan(self, ratings: Ratings) -> Plan:
-        model, (gain, offset) = self.model, self.line()
+        settings, (gain, offset) = self.settings, self.line()
         # Fitting a target t takes factors whose squares add up to about 2t, and a step is only
         # stable while the rate times that sum stays small. So outliers lower the default rate.
         largest = max(1, *(abs(end * gain + offset) for end in ratings.summary.extremes))
-        rate = min(self.rate_times_epochs / model.epochs, HIGHEST_DEFAULT_RATE, 0.6 / largest)
-        mean_square = (model.mean_rating * gain + offset) ** 2 + (model.deviation * gain) ** 2
+        rate = min(self.rate_times_epochs / settings.epochs, HIGHEST_DEFAULT_RATE, 0.6 / largest)
+        mean_square = (self.trainset.mean_rating * gain + offset) ** 2 + (
+            self.trainset.deviation * gain
+        ) ** 2
         return Plan(
-            epochs=model.epochs,
-            seed=model.seed,
-            rate=model.learning_rate or rate,
-            decay=model.decay,
-            bias_rate_share=self.bias_rate_share * model.biases,
+            epochs=settings.epochs,
+            seed=settings.seed,
+            rate=settings.learning_rate or rate,
+            decay=settings.decay,
+            bias_rate_share=self.bias_rate_share * settings.biases,
             rule={
                 "gain": gain,
                 "offset": offset,
                 "regularization": self.regularization,
                 "prior_strength": self.prior_strength,
-                "nonnegative": model.nonnegative,
+                "nonnegative": settings.nonnegative,
             },
             unit=self.unit,
             starting_loss=max(1, mean_square),
             negatives=self.negatives_per_rating * len(ratings),
         )
 
-    def complete(self, regression: Regression, other_side: str) -> Regression:
-        """Add to a new row's regression on its ratings whatever else training would show it."""
-        return regression
+    def folding(self, side: str, population: Population) -> Ridge:
+        rank, has_bias = population.state.item_factors.shape[1], self.settings.biases
+        # Without any shrinkage, a few ratings would not determine a new row.
+        strength = max(self.prior_strength, 0.01) * self.unit
+        per_rating = self.regularization * (1 + self.negatives_per_rating) * self.unit
+        return Ridge(
+            *(side, population, self.targets),
+            precision=np.diag([strength] * rank + [BIAS_PRIOR_STRENGTH if has_bias else 1]),
+            scaled_precision=np.diag([per_rating] * rank + [0]),
+            pull=np.zeros(rank + 1),
+            threads=self.settings.threads,
+            has_bias=has_bias,
+            nonnegative=self.settings.nonnegative,
+        )
 
 
 class Ranking(Objective):
@@ -118,26 +149,30 @@ class Ranking(Objective):
     default_shrinkage = (0.007, 3.0)
 
     def line(self) -> tuple[float, float]:
-        return self.model._preference_line()
+        return self.trainset.preference_line
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        return self.model._preference(values)
+        return self.trainset.preferences(values)
 
-    def exposure(self, side: str) -> tuple[np.ndarray, np.ndarray]:
-        counts = getattr(self.model, f"{side}_counts")
-        # Passing over a well-known item says more than passing over an obscure one.
-        weights = counts ** (0.35 if side == "item" else 0.6)
+    def exposure(self, side: str) -> Exposure:
+        counts = self.trainset.counts(side).whole
+        weights = counts ** NEGATIVES_POWER[side]
         slots = np.ceil(8 * weights / weights.mean()).astype(np.int64)
-        return counts + self.negatives_per_rating * counts.sum() * slots / slots.sum(), slots
+        return Exposure(
+            counts + self.negatives_per_rating * counts.sum() * slots / slots.sum(), slots
+        )
 
-    def complete(self, regression: Regression, other_side: str) -> Regression:
-        slots = self.exposure(other_side)[1]
-        weights = slots / slots.sum() * regression.column_offsets
-        mean_offset = (weights.astype(np.float32) @ regression.features)[: len(regression.pull)]
-        negatives = self.negatives_per_rating * regression.second_moment(slots)
+    def folding(self, side: str, population: Population) -> Ridge:
+        """With the negatives that training would show the row, as their expectation."""
+        ridge, other = super().folding(side, population), other_side(side)
+        factors, biases, counts, weights = population.of(other)
+        features = np.column_stack([factors, np.full(len(factors), ridge.has_bias)])
+        draws = weights * counts ** NEGATIVES_POWER[other]
+        mean_offset = (draws / draws.sum() * biases).astype(np.float32) @ features
+        negatives = self.negatives_per_rating * second_moment(features, draws)
         return replace(
-            regression,
-            scaled_precision=regression.scaled_precision + negatives,
+            ridge,
+            scaled_precision=ridge.scaled_precision + negatives,
             pull=-self.negatives_per_rating * mean_offset,
         )
 

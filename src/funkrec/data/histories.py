@@ -1,0 +1,170 @@
+"""What people have rated or chosen, as a model keeps it and as a query carries it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.ratings import Ratings
+from funkrec.linalg.csr import CSR
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """A row of distinct items, sorted by index, for each person; with their order if it is known."""
+
+    matrix: CSR  # of ratings or weights
+    times: np.ndarray | None = None  # of each pair's last event
+    steps: np.ndarray | None = None  # each pair's place in its row's order, from 0 for the oldest
+
+    @classmethod
+    def of(cls, ratings: Ratings, in_order: bool) -> Self:
+        matrix, log = ratings.matrix, ratings.log() if in_order else None
+        if log is None or log.times is None or ratings.times is None:
+            return cls(matrix)
+        arrivals = np.zeros(matrix.size, np.min_scalar_type(len(log)))
+        for at in spans(len(log)):  # in order, so that the last event of a pair wins
+            places = matrix.locate(log.user_indices[at], log.item_indices[at])
+            last = np.flatnonzero(ratings.times[places] == log.times[at])
+            arrivals[places[last]] = at.start + last
+        return cls(matrix, ratings.times).ordered_by(arrivals)
+
+    def ordered_by(self, arrivals: np.ndarray) -> Self:
+        """With steps that follow the times, if there are any, and then these numbers."""
+        offsets, steps = self.matrix.offsets, np.empty(self.matrix.size, np.int32)
+
+        def number(rows: slice) -> None:
+            at = slice(offsets[rows.start], offsets[rows.stop])
+            owners, times = self.matrix.rows_at(at), [] if self.times is None else [self.times[at]]
+            order = np.lexsort((arrivals[at], *times, owners))
+            steps[at][order] = np.arange(at.start, at.stop) - offsets[owners]
+
+        parallel_map(number, self.matrix.row_spans(1 << 14))
+        return replace(self, steps=steps)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some rows. Row -1 is empty."""
+        matrix = self.matrix.take(rows)
+        if self.steps is None:
+            return type(self)(matrix)
+        return self.with_entries(matrix, self.matrix.places_of(rows))
+
+    def with_entries(self, matrix: CSR, places: np.ndarray) -> Self:
+        """For a matrix that was made of these entries of this one's."""
+        further = (None if one is None else one[places] for one in (self.times, self.steps))
+        return type(self)(matrix, *further)
+
+    def followed_by(self, other: "Histories") -> Self:
+        """These rows and then another's, which is at least as wide."""
+        first, second = self.matrix, other.matrix
+        matrix = CSR(
+            np.concatenate([first.offsets, first.size + second.offsets[1:]]),
+            np.concatenate([first.columns, second.columns]),
+            np.concatenate([first.values, second.values]),
+            second.width,
+        )
+        further = [(self.times, other.times), (self.steps, other.steps)]
+        joined = (None if a is None or b is None else np.concatenate([a, b]) for a, b in further)
+        return type(self)(matrix, *joined)
+
+    def renumbered(self, new_column: np.ndarray, *, keeps_order: bool) -> Self:
+        matrix = replace(
+            self.matrix, columns=new_column[self.matrix.columns], width=len(new_column)
+        )
+        if keeps_order:
+            return replace(self, matrix=matrix)
+        order = np.lexsort((matrix.columns, matrix.rows_at()))
+        matrix = replace(matrix, columns=matrix.columns[order], values=matrix.values[order])
+        return self.with_entries(matrix, order)
+
+    def check_layout(self) -> None:
+        self.matrix.check_layout()
+        for array, kind in [(self.times, np.float64), (self.steps, np.int32)]:
+            if array is not None and (array.dtype, array.shape) != (kind, (self.matrix.size,)):
+                raise ValueError("its histories' order does not fit them")
+
+    def check(self) -> Self:
+        """What histories from a file need before a kernel may trust them."""
+        self.matrix.check(is_sorted=True, steps=self.steps)
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """Every user's history. Rows that an update changed lie apart, so that it copies no others."""
+
+    base: Histories
+    shape: tuple[int, int]
+    changed_users: np.ndarray  # sorted
+    changed: Histories
+    guards: Sequence[Callable[..., None]] = ()  # of the base's entries, if they are mapped
+
+    @classmethod
+    def of(cls, base: Histories, guards: Sequence[Callable[..., None]] = ()) -> Self:
+        nobody = np.empty(0, np.int32)
+        return cls(base, base.matrix.shape, nobody, base.take(nobody), guards)
+
+    @classmethod
+    def from_file(cls, base: Histories, guards: Sequence[Callable[..., None]]) -> Self:
+        base.check_layout()
+        return cls.of(base if guards else base.check(), guards)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether `base` is all there is, and may be read as it stands."""
+        return not self.guards and not len(self.changed_users)
+
+    @cached_property
+    def checked_base(self) -> Histories:
+        for guard in self.guards:
+            guard()
+        return self.base.check() if self.guards else self.base
+
+    @cached_property
+    def whole(self) -> Histories:
+        return self.settled(None, None).base if len(self.changed_users) else self.checked_base
+
+    def __reduce__(self) -> Any:
+        return Seen.of, (self.whole,)
+
+    def take(self, users: np.ndarray) -> Histories:
+        """The rows of some users. That of -1 is empty."""
+        is_changed = np.isin(users, self.changed_users)
+        in_base = np.where(is_changed | (users >= self.base.matrix.height), -1, users)
+        offsets, wanted = self.base.matrix.offsets, in_base[in_base >= 0]
+        for guard in self.guards:
+            guard(offsets[wanted], offsets[wanted + 1])
+        rows = self.base.take(in_base)
+        if self.guards:
+            rows.check()
+        if not len(self.changed_users):
+            return rows
+        lines = np.arange(len(users), dtype=np.int32)
+        lines[is_changed] = len(users) + np.arange(is_changed.sum())
+        places = self.changed_users.searchsorted(users[is_changed]).astype(np.int32)
+        return rows.followed_by(self.changed.take(places)).take(lines)
+
+    def with_rows(self, users: np.ndarray, rows: Histories, shape: tuple[int, int]) -> Self:
+        """With other rows for some distinct users."""
+        every = np.concatenate([self.changed_users, users])
+        distinct, from_the_end = np.unique(every[::-1], return_index=True)
+        latest = (len(every) - 1 - from_the_end).astype(np.int32)
+        changed = self.changed.followed_by(rows).take(latest)
+        return replace(self, shape=shape, changed_users=distinct, changed=changed)
+
+    def settled(self, user_order: np.ndarray | None, item_order: np.ndarray | None) -> "Seen":
+        """As one matrix, whose rows and columns are the present ones in these orders."""
+        base, changed = self.checked_base, self.changed
+        if item_order is not None:
+            # Items that were added move between the others, which keep their order.
+            new_column = np.argsort(item_order).astype(np.int32)
+            base = base.renumbered(new_column, keeps_order=True)
+            changed = changed.renumbered(new_column, keeps_order=False)
+        rows = np.arange(self.shape[0], dtype=np.int32)
+        rows[self.changed_users] = base.matrix.height + np.arange(len(self.changed_users))
+        return Seen.of(
+            base.followed_by(changed).take(rows if user_order is None else rows[user_order])
+        )

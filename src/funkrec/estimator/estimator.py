@@ -1,0 +1,258 @@
+"""`Estimator`: a model's options and fitted state, by scikit-learn's conventions."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_type_hints
+
+from funkrec.core.checks import check_threads
+from funkrec.core.errors import NotFittedError
+from funkrec.data.catalog import Catalog
+from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.data.trainset import Trainset
+from funkrec.estimator.state import freeze, settled, settled_trainset
+from funkrec.files.archive import write_archive
+from funkrec.files.atomic import PathLike
+from funkrec.files.codec import Decoder, hints_of, to_tree
+from funkrec.linalg.rows import Rows
+
+# Every model class that has been defined, by the name that its files give it.
+REGISTERED: dict[str, type["Estimator"]] = {}
+OUTSIDE = "outside:"
+
+
+def _stored_name(kind: type) -> str:
+    return OUTSIDE * (not kind.__module__.startswith("funkrec.")) + kind.__name__
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a model needs and can do.
+
+    Attributes:
+        needs_seen: it scores known users from their histories, so `seen=False` is refused.
+        reads_order: it uses `Query.sequences`, so the order of each user's items is kept.
+        takes_item_rows: `score` and `rate` also take a line of items for each person, and always
+            return a new float32 array. That makes candidates per user fast.
+        shows_ratings: its lists have a column of predicted ratings.
+    """
+
+    needs_seen: bool = True
+    reads_order: bool = False
+    takes_item_rows: bool = False
+    shows_ratings: bool = False
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, Field))
+class Options:
+    """Makes each subclass a dataclass of keyword options."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} must declare its options as annotated class attributes, "
+                "and may check them in __post_init__; it cannot have an __init__"
+            )
+        dataclass(kw_only=True, eq=False, repr=False)(cls)
+        REGISTERED[_stored_name(cls)] = cls  # type: ignore[assignment]
+
+
+class Estimator(Options):
+    """Everything that is fitted lives in one `__dict__`, which is replaced and never changed.
+
+    So a thread that has pinned it sees one model from start to end, whatever another does.
+    """
+
+    threads: int | None = None
+
+    traits: ClassVar[Traits] = Traits()
+    if TYPE_CHECKING:
+        state: Any = field(init=False)
+        trainset: Trainset = field(init=False)
+
+    def __post_init__(self) -> None:
+        check_threads(self.threads)
+
+    def learn(self, ratings: Ratings) -> Any:
+        """Return the fitted state: a dataclass of arrays, numbers and text, named in the annotation.
+
+        `self.trainset` is set already. The state becomes `self.state`, and its fields become
+        attributes of the model.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a learn method")
+
+    @classmethod
+    def takes(cls, name: str) -> bool:
+        """Whether `fit` can use this input: `"validation"`, `"init"`, `"checkpoint"` or `"client"`."""
+        return name in inspect.signature(cls.learn).parameters
+
+    def fit(
+        self,
+        ratings: Ratings,
+        validation: Ratings | None = None,
+        *,
+        init: Any = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
+    ) -> Self:
+        """Learn from ratings or a store, forgetting anything learnt before.
+
+        Of funkrec's own models, `FunkSVD` and `Hybrid` take the further arguments.
+
+        Args:
+            ratings: the training data.
+            validation: measured after each epoch. Training stops early and keeps the best epoch.
+            init: an earlier model to start from, matched by id; or for `FunkSVD`, user and item
+                factors with one row per sorted id.
+            checkpoint: a folder in which to save progress. The same call resumes from it.
+            client: a Dask client whose workers run the epochs. It needs a store.
+        """
+        check_ratings("fit", ratings)
+        given = {"validation": validation, "init": init, "checkpoint": checkpoint, "client": client}
+        inputs = {name: value for name, value in given.items() if value is not None}
+        if refused := [name for name in inputs if not self.takes(name)]:
+            raise ValueError(f"{type(self).__name__} takes no {refused[0]}; FunkSVD and Hybrid do")
+        draft = replace(self)
+        if isinstance(catalog := getattr(self, "catalog", None), Catalog):
+            ratings = catalog.added_to(ratings)
+        draft.trainset = Trainset.of(ratings, self.traits.reads_order)
+        self.__dict__ = vars(draft.with_state(draft.learn(ratings, **inputs)))
+        return self
+
+    def with_state(self, state: Any, trainset: Trainset | None = None) -> Self:
+        """A fitted model with these options and another state."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.get_params() | {"trainset": trainset or self.trainset, "state": state}
+        freeze(state)
+        return twin
+
+    def pinned(self) -> Self:
+        """This model as it is now, which a later `fit` or `update` does not reach."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__
+        return twin
+
+    def settled(self) -> Self:
+        """The same, with the rows that updates added in their places in the order of the ids."""
+        model = self.pinned()
+        if not vars(model).get("_pairs_apart"):
+            return model
+        trainset, orders = settled_trainset(model.trainset)
+        result = model.with_state(settled(model.state, trainset, orders), trainset)
+        self._replace(model, result)
+        return result
+
+    def _replace(self, earlier: Self, later: Self) -> bool:
+        """Become a later model, unless another thread has changed this one meanwhile."""
+        expected, replacement = vars(earlier), vars(later)
+        if is_current := self.__dict__ is expected:
+            self.__dict__ = replacement
+        return is_current
+
+    def _change(self, change: Callable[[Self], Self]) -> None:
+        while not self._replace(model := self.pinned(), change(model)):
+            pass
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options by name."""
+        return {option.name: getattr(self, option.name) for option in fields(self)}
+
+    def set_params(self, **options: Any) -> Self:
+        """Change options. What was learnt with the old ones is dropped."""
+        self.__dict__ = vars(replace(self, **options))
+        return self
+
+    def __repr__(self) -> str:
+        changed = [
+            f"{option.name}={getattr(self, option.name)!r}"
+            for option in fields(self)
+            if getattr(self, option.name) is not option.default
+            and repr(getattr(self, option.name)) != repr(option.default)
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __getattr__(self, name: str) -> Any:
+        """The fields of the state and of the trainset, with rows in the order of the ids."""
+        if name.startswith("_") or name not in self._fitted_names():
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if "state" not in vars(self):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit first")
+        if name in hints_of(Trainset):
+            value = getattr(self.settled().trainset, name)
+        else:
+            value = getattr(self.settled().state, name)
+        if isinstance(value, Estimator):
+            return value.pinned()
+        return value.whole if isinstance(value, Rows) else value
+
+    @classmethod
+    def _state_type(cls) -> Any:
+        return get_type_hints(cls.learn, include_extras=True).get("return", Any)
+
+    def _fitted_names(self) -> set[str]:
+        names = {*hints_of(Trainset)}
+        if "state" in vars(self):
+            return names | set(getattr(self.state, "__dataclass_fields__", ()))
+        # A property that met the missing state ends up here under its own name.
+        names |= {name for name in dir(type(self)) if hasattr(getattr(type(self), name), "__get__")}
+        return names | {
+            "state",
+            "trainset",
+            *getattr(self._state_type(), "__dataclass_fields__", ()),
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Options and what was learnt, without anything cached."""
+        model = self.settled()
+        return vars(model.with_state(model.state) if "state" in vars(model) else replace(model))
+
+    def shareable(self) -> Any:
+        """The state without anything from which one person's items could be read."""
+        return self.state
+
+    def save(self, path: PathLike, *, seen: bool = True) -> None:
+        """Write a safetensors file. `seen=False` leaves out who rated what, for sharing."""
+        model = self.settled()
+        if not seen:
+            if self.traits.needs_seen:
+                name = type(self).__name__
+                raise ValueError(
+                    f"{name} works from who rated what, and cannot be saved without it"
+                )
+            model = model.with_state(model.shareable(), replace(model.trainset, seen=None))
+        content = model._to_tree() | {"trainset": to_tree(model.trainset)}
+        if content["model"].startswith(OUTSIDE):
+            try:  # better now than when the file is all that is left
+                type(self).from_content(content, Decoder(), None)
+            except (ValueError, TypeError, NameError) as error:
+                raise TypeError(
+                    f"{type(self).__name__} could not be loaded again: {error}. Its learn method "
+                    "must name the state's dataclass as its return type, and the fields' types must fit"
+                ) from error
+        write_archive(path, "model", content)
+
+    def _to_tree(self) -> dict[str, Any]:
+        options = {name: to_tree(value) for name, value in self.get_params().items()}
+        del options["threads"]  # it belongs to the machine
+        return {"model": _stored_name(type(self)), "options": options, "state": to_tree(self.state)}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any], decoder: Decoder, threads: int | None) -> Self:
+        """From the tree in a model file."""
+        trainset = decoder.decode(content["trainset"], Trainset)
+        decoder.shared.update(trainset=trainset, threads=threads)
+        if cls.traits.needs_seen and trainset.seen is None:
+            raise ValueError("it lacks who rated what")
+        return cls._from_tree(content, decoder)
+
+    @classmethod
+    def _from_tree(cls, tree: dict[str, Any], outer: Decoder) -> Self:
+        trainset, hints = outer.shared["trainset"], hints_of(cls)
+        decoder = replace(outer, sizes=dict(zip(["users", "items"], trainset.shape, strict=True)))
+        options = {
+            key: decoder.decode(one, hints[key], key) for key, one in tree["options"].items()
+        }
+        state = decoder.decode(tree["state"], cls._state_type(), "the state")
+        return cls(threads=outer.shared["threads"], **options).with_state(state, trainset)

@@ -1,0 +1,145 @@
+"""Stands between a model's own methods and their callers, so that those methods can stay simple.
+
+A model is never asked about someone without a history, or in a form that it has not declared.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funkrec.linalg.csr import CSR, sort_triplets
+from funkrec.ranking.diversity import directions
+from funkrec.ranking.panels import Panels, unit_rows
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import (
+    EVERY,
+    GATHERED_SHARE,
+    Best,
+    Items,
+    Scorer,
+    for_everyone,
+    score_pairs,
+    select_best,
+)
+
+
+class Scoring(NamedTuple):
+    model: Any  # one that no other thread replaces
+    cache: dict[str, Any]
+
+    def _cached(self, name: str, make: Callable[[], Any]) -> Any:
+        return self.cache[name] if name in self.cache else self.cache.setdefault(name, make())
+
+    def scorer(self, rank_by: str) -> Scorer:
+        """The model's `score` or `rate`, for any query and any form of items."""
+        own = self.model.score if rank_by == "relevance" else self.model.rate
+        if not self.model.traits.takes_item_rows:
+            own = partial(self._checked, own)
+
+        def score(query: Query, items: Items) -> np.ndarray:
+            if (is_stranger := query.strangers()) is None:
+                return own(query, items)
+            general = self.for_stranger(rank_by)[items]
+            scores = for_everyone(query, general)
+            if len(known := np.flatnonzero(~is_stranger)):
+                scores[known] = own(query.take(known), items[known] if general.ndim > 1 else items)
+            return scores
+
+        return score
+
+    def _checked(self, score: Scorer, query: Query, items: Items) -> np.ndarray:
+        if np.ndim(items) > 1:
+            alone = (query.take(slice(line, line + 1)) for line in range(len(query)))
+            return np.vstack(list(map(partial(self._checked, score), alone, items)))
+        found: Any = score(query, items)
+        found = np.asarray(found.toarray() if hasattr(found, "toarray") else found)
+        shape = len(query), self.model.trainset.shape[1] if items is EVERY else len(items)
+        if found.shape not in (shape, shape[1:]) or np.isnan(found).any():
+            problem = "NaN" if found.shape in (shape, shape[1:]) else f"the shape {found.shape}"
+            name = type(self.model).__name__
+            raise ValueError(f"{name} must give {shape[0]} x {shape[1]} scores, and gave {problem}")
+        return np.array(np.broadcast_to(found, shape), np.float32, order="C")
+
+    def for_stranger(self, rank_by: str) -> np.ndarray:
+        if rank_by == "relevance":
+            return self._cached(rank_by, self.model.score_stranger)
+        every = partial(np.arange, self.model.trainset.shape[1], dtype=np.int32)
+        return self._cached(rank_by, lambda: self.model.rate_pairs(every() * 0 - 1, every()))
+
+    def rate_by_user(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Pairs through `rate`. With an unknown id, the item's mean rating or popularity."""
+        model, trainset = self.model, self.model.trainset
+        if model.predicts_ratings:
+            predictions = trainset.item_means(items)
+        else:
+            predictions = np.where(items < 0, 0, self.for_stranger("relevance")[items])
+        is_known = (users >= 0) & (items >= 0) & (trainset.user_counts[users] > 0)
+        people, lines = np.unique(users[is_known], return_inverse=True)
+        predictions[is_known] = self._rate_each(Query(trainset, people), lines, items[is_known])
+        return predictions.astype(np.float32, copy=False)
+
+    def rate_listed(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if query.users is not None:
+            return self.model.rate_pairs(query.users[lines], items)
+        if len(query) == 1 and len(items):
+            order, ratings = items.argsort(), np.empty(len(items), np.float32)
+            ratings[order] = self.scorer("rating")(query, items[order])[0]
+            return ratings
+        return self._rate_each(query, lines, items)
+
+    def _rate_each(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
+        lines, shape = lines.astype(np.int32), (len(query), self.model.trainset.shape[1])
+        pairs, _ = sort_triplets(lines, items, np.empty(len(items), np.float32), shape)
+        ratings = score_pairs(self.scorer("rating"), query, pairs, self.model.threads)
+        return ratings[pairs.locate(lines, items)]
+
+    def rate_grid(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        trainset = self.model.trainset
+        if GATHERED_SHARE * len(items) >= trainset.shape[1] and min(users.min(), items.min()) >= 0:
+            return self.scorer("rating")(Query(trainset, users), EVERY).take(items, axis=1)
+        pairs = np.repeat(users, len(items)), np.tile(items, len(users))
+        return self.model.rate_pairs(*pairs).reshape(len(users), len(items))
+
+    def directions(self) -> np.ndarray:
+        """For diversity. Without the model's own vectors, items are alike if their audiences are."""
+
+        def make() -> np.ndarray:
+            if (vectors := self.model.item_vectors()) is None:
+                seen = self.model.trainset.histories.matrix
+                vectors = seen.with_values(seen.row_counts()[seen.rows_at()] ** -0.5).to_scipy().T
+            return directions(vectors)
+
+        return self._cached("directions", make)
+
+    def nearest_by_cosine(self, items: np.ndarray, n: int) -> Best:
+        cosines = self._cached("cosines", lambda: _cosines_of(self.model))
+
+        def score(at: slice) -> np.ndarray:
+            scores = cosines(items[at])
+            scores[np.arange(len(scores)), items[at]] = -np.inf
+            return scores
+
+        return select_best(score, len(items), self.model.trainset.shape[1], n, self.model.threads)
+
+
+def _cosines_of(model: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """What gives some items' cosines with every item."""
+    if (vectors := model.item_vectors()) is None:
+        raise ValueError(f"{type(model).__name__} does not know which items are alike")
+    width = vectors.shape[0]
+    if isinstance(vectors, np.ndarray):
+        vectors = vectors.astype(np.float32, copy=False)
+        panels, zeros = (
+            Panels(np.ascontiguousarray(unit_rows(vectors))),
+            np.zeros(width, np.float32),
+        )
+        return lambda items: panels.scores(
+            np.ascontiguousarray(unit_rows(vectors[items])), zeros[items], zeros
+        )
+    rows = CSR.from_scipy(vectors.tocsr()).unit_rows()
+    columns = rows.transposed()
+    return lambda items: rows.take(items).add_product(
+        columns, np.zeros((len(items), width), np.float32)
+    )

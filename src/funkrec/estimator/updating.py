@@ -1,0 +1,46 @@
+"""`update`: a fitted model takes in further ratings, in one step that readers never see half done."""
+
+from typing import Any
+
+from funkrec.core.errors import RetrainWarning, warn
+from funkrec.data.changes import Changes, take_in
+from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.data.trainset import Trainset
+from funkrec.estimator.state import grown
+
+RETRAIN_SHARE = 0.1  # of the pairs that a model was fitted on
+# Changed rows lie apart from the others, until copying them costs more than putting them in place.
+MOST_APART = 2048
+MOST_ENTRIES_APART = 1 << 19
+
+
+def absorbing(model: Any, trainset: Trainset, changes: Changes) -> Any:
+    """The model that has learnt the changes, through its `absorb`. The trainset has them already."""
+    model = model.with_state(grown(model.state, trainset), trainset)
+    return model.with_state(model.absorb(changes))
+
+
+def update(target: Any, ratings: Ratings) -> None:
+    check_ratings("update", ratings)
+
+    def updated(model: Any) -> Any:
+        trainset, changes = take_in(model.trainset, ratings)
+        if trainset is model.trainset:
+            return model
+        later = absorbing(model, trainset, changes)
+        later._pairs_apart = vars(model).get("_pairs_apart", 0) + len(ratings)
+        entries = trainset.seen.changed.matrix.size if trainset.seen else 0
+        return (
+            later.settled()
+            if later._pairs_apart > MOST_APART or entries > MOST_ENTRIES_APART
+            else later
+        )
+
+    target._change(updated)
+    trainset = target.trainset
+    if trainset.pairs_since_fit > RETRAIN_SHARE * trainset.pairs_at_fit:
+        warn(
+            f"a retrain is due: updates have added or changed over {RETRAIN_SHARE:.0%} of the pairs "
+            "that the model was fitted on. fit(ratings, init=model) starts from what it knows",
+            RetrainWarning,
+        )

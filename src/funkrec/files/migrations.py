@@ -1,0 +1,79 @@
+"""The one table that brings a released format's tree to the next version."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Tree = dict[str, Any]
+
+SAME_IN_TRAINSET = [
+    *("user_vocabulary", "item_vocabulary", "user_counts", "item_counts", "item_sums"),
+    *("mean_rating", "deviation", "scale", "has_values"),
+]
+FACTORS = ["global_mean", "user_factors", "item_factors", "user_biases", "item_biases"]
+
+
+def _pairs(named: Any) -> Tree:
+    return {"$pairs": [list(pair) for pair in dict(named).items()]}
+
+
+def _without_class(node: Tree) -> Tree:
+    return {key: value for key, value in node.items() if key != "$class"}
+
+
+def _model_1(old: Tree) -> Tree:
+    seen = old.get("ratings") or old["seen"]
+    if seen and not len(seen["values"]):  # only the pairs were kept, and NaN marks that
+        seen = seen | {"values": np.full(len(seen["columns"]), np.nan, np.float32)}
+    trainset = {name: old[name] for name in SAME_IN_TRAINSET} | {
+        "seen": seen and {"matrix": _without_class(seen), "times": None, "steps": None},
+        "is_scale_declared": False,
+        "damping": None,
+        "has_empty_users": False,
+        "pairs_at_fit": int(old["user_counts"].sum()),
+        "pairs_since_fit": 0,
+    }
+    return _model_part_1(old) | {"trainset": trainset}
+
+
+def _model_part_1(old: Tree) -> Tree:
+    name, options = old["model"], dict(old["options"])
+    state: Any = None
+    if "catalog" in options:
+        columns = {key: _pairs(options["catalog"][key]) for key in ("texts", "numbers")}
+        options["catalog"] = options["catalog"] | columns
+    if name == "Hybrid":
+        state = {key: old[key] and _model_part_1(old[key]) for key in old if key.endswith("_model")}
+    elif name == "ContentBased":
+        state = {"features": old["features"]}
+    elif "user_factors" in old:
+        further = [key for key in old if key.endswith("_variances")]
+        state = {key: old[key] for key in FACTORS + further}
+        state["history"] = [_pairs(epoch) for epoch in old["history"]]
+        if name == "TruncatedSVD":
+            state["singular_values"] = np.square(old["item_factors"]).sum(axis=0)
+    elif "user_biases" in old:
+        state = {key: old[key] for key in ("user_biases", "item_biases")}
+        state["global_mean"] = old["mean_rating"]
+    if name.endswith("KNN"):
+        options["sample"] = None
+    return {"model": name, "options": options, "state": state}
+
+
+def _store_1(old: Tree) -> Tree:
+    return old | {
+        "sums": dict(zip(["items", "values"], old["sums"], strict=True)),
+        "is_scale_declared": False,
+        "repeats": "last" if old["has_values"] else "sum",
+        "damping": None,  # its blocks and totals are of the counts as they are
+        "events": 0,
+        "test_fingerprint": None,
+    }
+
+
+# By format, and the version that each step starts from.
+MIGRATIONS: dict[tuple[str, int], Callable[[Tree], Tree]] = {
+    ("model", 1): _model_1,
+    ("store", 1): _store_1,
+}

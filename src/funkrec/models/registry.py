@@ -1,0 +1,77 @@
+"""Finds model classes by name: funkrec's own, those defined so far, and installed ones."""
+
+from importlib import import_module
+from typing import Any
+
+from funkrec.core.checks import check_choice, check_threads
+from funkrec.estimator.estimator import OUTSIDE, REGISTERED
+from funkrec.files.archive import open_archive, reporting_damage
+from funkrec.files.atomic import PathLike
+from funkrec.files.codec import Decoder
+
+ENTRY_POINTS = "funkrec.models"
+# Each model's name on the command line, its module and its class.
+OWN_MODELS = {
+    "hybrid": ("hybrid", "Hybrid"),
+    "funksvd": ("funksvd", "FunkSVD"),
+    "bayesian": ("bayesian", "BayesianMF"),
+    "truncated-svd": ("truncated_svd", "TruncatedSVD"),
+    "user-knn": ("knn", "UserKNN"),
+    "item-knn": ("knn", "ItemKNN"),
+    "content": ("content", "ContentBased"),
+    "knowledge": ("knowledge", "KnowledgeBased"),
+    "baseline": ("baseline", "Baseline"),
+    "popular": ("popular", "Popular"),
+}
+
+
+def installed_models() -> dict[str, Any]:
+    """The entry points that other packages declare, by name."""
+    from importlib.metadata import entry_points  # slow to load, and seldom needed
+
+    return {one.name: one for one in entry_points(group=ENTRY_POINTS) if one.name not in OWN_MODELS}
+
+
+def model_class(given: str) -> Any:
+    """By its name on the command line or its class's name, in any case."""
+
+    def plain(name: str) -> str:
+        return name.lower().replace("-", "").replace("_", "")
+
+    for name, (module, kind) in OWN_MODELS.items():
+        if plain(given) in (plain(name), plain(kind)):
+            return getattr(import_module(f"{__package__}.{module}"), kind)
+    installed = installed_models()
+    name = next(
+        (n for n, one in installed.items() if plain(given) in (plain(n), plain(one.attr))), given
+    )
+    check_choice("--model", name, [*OWN_MODELS, *installed])
+    return installed[name].load()
+
+
+def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> Any:
+    """The model in a file. Loading runs no code from it, and makes only registered classes.
+
+    Args:
+        path: what `save` wrote.
+        mmap: open a large model at once, and read and check its parts as they are used. The file
+            must not be overwritten in place while the model is in use.
+        threads: the model's threads.
+    """
+    check_threads(threads)
+    content, guards = open_archive(path, "model", mmap)
+    with reporting_damage(path, "model"):
+        name = str(content["model"])
+    if name in [kind for _, kind in OWN_MODELS.values()]:
+        model_class(name)
+    elif name not in REGISTERED:
+        for entry_point in installed_models().values():
+            if OUTSIDE + str(entry_point.attr) == name:
+                entry_point.load()
+    if name not in REGISTERED:
+        raise ValueError(
+            f"{path} holds the model {name.removeprefix(OUTSIDE)!r}, which is unknown here: "
+            "first import its class, or install its package"
+        )
+    with reporting_damage(path, "model"):
+        return REGISTERED[name].from_content(content, Decoder(guards), threads)

@@ -1,0 +1,102 @@
+"""`Query`: the people whom a model is asked to score items for."""
+
+from typing import Any
+
+import numpy as np
+
+from funkrec.data.histories import Histories
+from funkrec.data.trainset import Trainset
+from funkrec.linalg.csr import CSR
+
+
+class Query:
+    """Some known users, or some new people with their histories. Everything is by index.
+
+    A model that scores from `history`, `preferences` or `matrix` serves both kinds alike.
+
+    Attributes:
+        users: each person's row in the training data, or None if these are new people.
+    """
+
+    def __init__(self, trainset: Trainset, people: np.ndarray | Histories) -> None:
+        self._trainset = trainset
+        self.users: Any = people if isinstance(people, np.ndarray) else None
+        self._histories = None if isinstance(people, np.ndarray) else people
+
+    def __len__(self) -> int:
+        return self.history.height if self.users is None else len(self.users)
+
+    def take(self, lines: np.ndarray | slice) -> "Query":
+        """Some of these people."""
+        if self.users is not None:
+            return Query(self._trainset, self.users[lines])
+        if isinstance(lines, slice):
+            if lines.indices(len(self)) == (0, len(self), 1):
+                return self
+            lines = np.arange(*lines.indices(len(self)))
+        return Query(self._trainset, self.histories.take(lines.astype(np.int32)))
+
+    @property
+    def histories(self) -> Histories:
+        """`history` with its order, where that is known."""
+        if self._histories is None:
+            seen = self._trainset.seen
+            if seen is None or seen.is_plain:
+                self._histories = self._trainset.histories.take(self.users)
+            else:
+                self._histories = seen.take(self.users)
+        return self._histories
+
+    @property
+    def history(self) -> CSR:
+        """A row for each person, with the ratings or the weights of their items."""
+        return self.histories.matrix
+
+    @property
+    def targets(self) -> CSR:
+        """The same with weights damped, as models learn from them."""
+        return self.history.with_values(self._trainset.targets(self.history.values))
+
+    @property
+    def preferences(self) -> CSR:
+        """The same with how much each speaks for its item: 1 on average, negative for a dislike."""
+        return self.history.with_values(self._trainset.preferences(self.history.values))
+
+    @property
+    def matrix(self) -> Any:
+        """`preferences` as a SciPy CSR array."""
+        return self.preferences.to_scipy()
+
+    @property
+    def sequences(self) -> CSR | None:
+        """`preferences` with each row's oldest item first, or None if the order is unknown.
+
+        That of known users is kept only for a model with the trait `reads_order`.
+        """
+        if (steps := self.histories.steps) is None:
+            return None
+        rows, order = self.preferences, np.zeros(len(steps), np.int64)
+        order[rows.offsets[rows.rows_at()] + steps] = np.arange(len(steps))
+        return CSR(rows.offsets, rows.columns[order], rows.values[order], rows.width)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """How many items each person has in their history."""
+        if self.users is None:
+            return self.history.row_counts()
+        return np.where(self.users < 0, 0, self._trainset.user_counts[self.users])
+
+    def strangers(self) -> np.ndarray | None:
+        """A mask of those of whom nothing is known, or None if there are none."""
+        if self.users is not None and not self._trainset.has_empty_users:
+            return self.users < 0 if min(self.users.tolist()) < 0 else None
+        return is_empty if (is_empty := self.lengths == 0).any() else None
+
+    def seen(self) -> tuple[CSR, np.ndarray] | None:
+        """A matrix of seen items and each person's row in it, if the model has kept them."""
+        if self.users is not None:
+            if (seen := self._trainset.seen) is None:
+                return None
+            if seen.is_plain:
+                return seen.base.matrix, self.users
+        return self.history, np.arange(len(self), dtype=np.int32)

@@ -1,0 +1,106 @@
+"""Fits rows of one side of a factor model to their ratings, while the other side stands still."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from funkrec.data.trainset import Trainset
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.least_squares import Regression, padded, second_moment
+from funkrec.training.factors import Factors, other_side
+from funkrec.training.news import News
+
+
+class Folding(Protocol):
+    """A solution is a row's factors and then its bias."""
+
+    def solver(self, state: Any, columns: Any) -> Callable[[CSR], np.ndarray]:
+        """What gives the solutions of new rows, from their values over some of the other side."""
+
+    def after(self, state: Any, news: News) -> np.ndarray:
+        """The solutions of rows that have further or other values."""
+
+
+class Population(NamedTuple):
+    """A model's rows, for sums over all of a side. Above a size, a sample stands for them."""
+
+    state: Factors
+    trainset: Trainset
+    size: float
+
+    def of(self, side: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Factors, biases, counts of ratings, and how many rows each stands for."""
+        rows, weights = self.trainset.sample(side, self.size)
+        factors, biases = self.state.side(side)
+        return factors[rows], biases[rows], self.trainset.counts(side)[rows], weights
+
+
+def _as_they_are(counts: np.ndarray) -> np.ndarray:
+    return counts
+
+
+@dataclass
+class Ridge:
+    """The regression that training converges to, for a row x with targets t on features f:
+
+    minimise the sum of (t - f.x)^2, plus x'Px, plus exposure(count) * (x'Sx - 2 pull.x).
+    """
+
+    side: str
+    population: Population
+    targets: Callable[[np.ndarray], np.ndarray]  # from ratings or weights
+    precision: np.ndarray  # P
+    scaled_precision: np.ndarray  # S
+    pull: np.ndarray
+    threads: int | None
+    has_bias: bool = True
+    nonnegative: bool = False
+    exposure: Callable[[np.ndarray], np.ndarray] = _as_they_are
+
+    def _features(self, factors: np.ndarray) -> np.ndarray:
+        return padded(factors, np.full(len(factors), self.has_bias))
+
+    def _floors(self, solutions: np.ndarray) -> np.ndarray | None:
+        """The least that may be added to these, if there is a limit."""
+        no_limit = np.full(len(solutions), -np.inf)
+        return np.column_stack([-solutions[:, :-1], no_limit]) if self.nonnegative else None
+
+    def solver(self, state: Factors, columns: Any) -> Callable[[CSR], np.ndarray]:
+        factors, biases = (part[columns] for part in state.side(other_side(self.side)))
+        regression = Regression(
+            *(self._features(factors), state.global_mean + biases, np.ones(len(factors))),
+            *(self.precision, self.scaled_precision, self.pull),
+        )
+
+        def solve(rows: CSR) -> np.ndarray:
+            floors = self._floors(np.zeros((rows.height, len(self.pull))))
+            targets = rows.with_values(self.targets(rows.values))
+            return regression.solve(targets, self.exposure(rows.row_counts()), floors, self.threads)
+
+        return solve
+
+    def after(self, state: Factors, news: News) -> np.ndarray:
+        if not news.earlier_counts.any():
+            return self.solver(state, news.columns)(news.matrix)
+        # One Newton step. The earlier ratings were in balance, and as many typical ones stand in
+        # for their hold on the row. Of a changed rating, only the change is out of balance.
+        others, _, counts, weights = self.population.of(other_side(self.side))
+        typical = second_moment(self._features(others)[:, : len(self.pull)], counts * weights)
+        predicted = state.predict(*news.pairs(self.side), self.threads)
+        balanced = np.where(np.isnan(news.earlier), predicted, self.targets(news.earlier))
+        features = self._features(state.side(other_side(self.side))[0][news.columns])
+        regression = Regression(
+            *(features, np.zeros(len(features)), np.ones(len(features))),
+            *(self.precision, self.scaled_precision + typical, 0 * self.pull),
+        )
+        current = np.column_stack([part[news.rows] for part in state.side(self.side)])
+        further = self.exposure(news.counts) - self.exposure(news.earlier_counts)
+        return current + regression.solve(
+            news.matrix.with_values(self.targets(news.matrix.values) - balanced),
+            row_scales=self.exposure(news.counts),
+            floors=self._floors(current),
+            threads=self.threads,
+            row_pulls=further[:, None] * (self.pull - current @ self.scaled_precision),
+        )

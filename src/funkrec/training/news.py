@@ -1,0 +1,50 @@
+"""An update's changes, as each side of a factor model sees them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from funkrec.data.changes import Changes
+from funkrec.data.trainset import Trainset
+from funkrec.linalg.csr import CSR, sort_triplets
+
+
+class News(NamedTuple):
+    """For some users or items: a row each, over just those of the other side that are in it."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    matrix: CSR  # of ratings or weights
+    earlier: np.ndarray  # each entry's value until now, or NaN
+    counts: np.ndarray  # each row's ratings now
+    earlier_counts: np.ndarray
+
+    def pairs(self, side: str) -> tuple[np.ndarray, np.ndarray]:
+        """The user and the item of each entry."""
+        own, other = self.rows[self.matrix.rows_at()], self.columns[self.matrix.columns]
+        return (own, other) if side == "user" else (other, own)
+
+
+def news_of(changes: Changes, trainset: Trainset, side: str, *, is_new: bool) -> News | None:
+    """For the rows that had no ratings before, or for the others."""
+    own, other = (
+        (changes.users, changes.items) if side == "user" else (changes.items, changes.users)
+    )
+    rows, lines = np.unique(own, return_inverse=True)
+    counts = trainset.counts(side)[rows]
+    earlier_counts = counts - np.bincount(lines, np.isnan(changes.earlier))
+    is_wanted = (earlier_counts == 0) == is_new
+    if not len(at := np.flatnonzero(is_wanted[lines])):
+        return None
+    columns, places = np.unique(other[at], return_inverse=True)
+    lines = (is_wanted.cumsum(dtype=np.int32) - 1)[lines[at]]
+    # No pair repeats, so the earlier values can travel in the place of times.
+    matrix, earlier = sort_triplets(
+        *(lines, places.astype(np.int32), changes.values[at]),
+        (int(is_wanted.sum()), len(columns)),
+        changes.earlier[at].astype(float),
+    )
+    earlier = np.asarray(earlier, np.float32)
+    return News(
+        rows[is_wanted], columns, matrix, earlier, counts[is_wanted], earlier_counts[is_wanted]
+    )

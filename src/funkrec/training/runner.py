@@ -1,0 +1,90 @@
+"""`Runner`: the one interface between the epoch loop and whatever does the updates."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from funkrec.core.arrays import aligned, aligned_zeros, checksum, offsets_of, padded_width
+
+Rule = dict[str, Any]  # the fields of `Rule` in `_sgd.pyx`
+
+
+class Exposure(NamedTuple):
+    """For each user or each item: its updates in an epoch, and its weight in drawing negatives."""
+
+    updates: np.ndarray
+    slots: np.ndarray
+
+
+class Epoch(NamedTuple):
+    rule: Rule
+    negatives: int  # random pairs to learn as zeros
+    seed: tuple[int, int]  # decides their choice, and the order of the work
+
+
+class Runner(Protocol):
+    """Arranges the ratings in its own way, and runs epochs over them.
+
+    `users` and `items` lie in this process's memory. They may be set before the first epoch, and
+    read after `gather`. Rates, objectives, validation and checkpoints are the loop's business.
+    """
+
+    users: "Shard"
+    items: "Shard"
+    instruction_set: str  # names the kernel, on which the bits depend
+
+    def run_epoch(self, epoch: Epoch) -> float:
+        """Returns the mean squared error of its updates."""
+
+    def gather(self) -> None:
+        """Bring `users` and `items` up to date."""
+
+
+@dataclass(eq=False)
+class Shard:
+    """What is being learnt about the users, or the items, of some consecutive stripes."""
+
+    factors: np.ndarray  # padded to whole cache lines
+    states: np.ndarray  # the fields of `RowState` in `_sgd.pyx`
+    first_row: int
+    bounds: np.ndarray  # of every stripe
+    pool: np.ndarray  # each row as often as it is to be drawn for negatives, and an end mark
+    pool_bounds: np.ndarray
+
+    @classmethod
+    def zeros(cls, rank: int, exposure: Exposure, bounds: np.ndarray) -> "Shard":
+        updates, slots = exposure
+        states = aligned_zeros(len(updates), 4)
+        states[:, 1] = 1 / np.maximum(updates, 1)
+        pool = np.repeat(np.arange(len(slots) + 1, dtype=np.int32), np.append(slots, 1))
+        factors = aligned_zeros(len(updates), padded_width(rank))
+        return cls(factors, states, 0, bounds, pool, offsets_of(slots)[bounds])
+
+    @property
+    def biases(self) -> np.ndarray:
+        return self.states[:, 0]
+
+    def part(self, first_stripe: int, stop_stripe: int) -> "Shard":
+        """A view of some stripes of a whole side."""
+        rows = slice(self.bounds[first_stripe], self.bounds[stop_stripe])
+        start, stop = self.pool_bounds[[first_stripe, stop_stripe]]
+        pool = self.pool[start : stop + 1], self.pool_bounds - start
+        return Shard(self.factors[rows], self.states[rows], int(rows.start), self.bounds, *pool)
+
+    def copy(self) -> "Shard":
+        twin = replace(self, factors=aligned_zeros(*self.factors.shape), states=self.states.copy())
+        twin.factors[:] = self.factors
+        return twin
+
+    def fingerprint(self) -> int:
+        return checksum(self.factors) ^ checksum(self.biases)
+
+    def for_kernel(self, sgd: Any, first_round: int) -> Any:
+        self.factors, self.states = (
+            aligned(self.factors),
+            np.require(self.states, None, ["C", "A", "W"]),
+        )
+        stripes = self.bounds, self.pool, self.pool_bounds
+        rounds_done = np.full(len(self.bounds), first_round, np.int64)
+        return sgd.Side(self.factors, self.states, self.first_row, stripes, rounds_done)
