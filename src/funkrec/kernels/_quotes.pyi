@@ -1,0 +1,3 @@
+def mend(
+    text: bytearray, separator: int, width: int, is_last: bool, is_trusted: bool
+) -> tuple[int, bool, int, int]: ...
