@@ -66,7 +66,7 @@ def emit(pieces: Iterable[Columns], form: Format | None = None, path: Path | Non
         return
     ending = form or path.suffix[1:].lower()
     if ending not in WRITERS:
-        raise ValueError(f"{path} must end in .csv, .json or .parquet")
+        raise ValueError(f"{path} must end in .csv, .json, .parquet or .xlsx")
     with replacing(path) as draft, draft.open("wb") as file:
         WRITERS[ending](pieces, file)
 

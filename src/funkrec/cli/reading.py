@@ -1,5 +1,6 @@
 """The options that say how files are read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,9 +8,16 @@ from typing import Annotated, Any
 from typer import Option
 
 import funkrec as fr
+from funkrec.data.ids import Ids
 
 Column = Annotated[str | None, Option(help="Its name, or its position from 0.")]
+Columns = Annotated[list[str] | None, Option(help="May be repeated. Default: all that fit.")]
 IdType = Annotated[str | None, Option(help="int or str. Default: int if nothing is lost.")]
+Guessed = Annotated[str | None, Option(help="If it is not recognised.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, if 1,234 is unclear.")]
+SkipLines = Annotated[int | None, Option(help="Lines above the table, if not recognised.")]
+SKIP_BAD_ROWS = "Skip and count rows that cannot be read."
+QUOTES = "Whether quotes enclose cells. Default: where that fits the table."
 
 
 @dataclass
@@ -17,28 +25,120 @@ class Reading:
     user_column: Column = None
     item_column: Column = None
     rating_column: Column = None
+    weight_column: Annotated[str | None, Option(help="Plays, hours or a quantity.")] = None
+    event_column: Annotated[str | None, Option(help="The type of each event.")] = None
     time_column: Column = None
+    event_weights: Annotated[
+        list[str] | None, Option("--event-weight", help="view=1; repeat it for each type.")
+    ] = None
+    has_users: Annotated[
+        bool, Option(" /--no-users", help="The rows are one person's.", show_default=False)
+    ] = True
     ratings: Annotated[bool, Option(help="--no-ratings reads rows as interactions.")] = True
+    weights: Annotated[bool, Option(help="--no-weights ignores a column of counts.")] = True
     times: Annotated[bool, Option(help="--no-times ignores a time column.")] = True
+    kind: Annotated[str | None, Option(help="ratings or weights, for unnamed numbers.")] = None
     user_type: IdType = None
     item_type: IdType = None
-    layout: Annotated[str, Option(help="long, or wide: a column per item.")] = "long"
-    missing: Annotated[str | None, Option(help="A value that means no rating.")] = None
-    separator: Annotated[str | None, Option(help="If it is not recognised.")] = None
-    encoding: Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None
+    layout: Annotated[
+        str, Option(help="long; wide: a column per item; lists: a user, then their items.")
+    ] = "long"
+    missing: Annotated[list[str] | None, Option(help="A value that means no rating.")] = None
+    skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help=SKIP_BAD_ROWS)] = False
+    skip_lines: SkipLines = None
+    separator: Guessed = None
+    encoding: Guessed = None
+    quotes: Annotated[bool | None, Option(help=QUOTES)] = None
+    decimal: Decimal = None
     time_format: Annotated[str | None, Option(help="For unclear dates: %d/%m/%Y.")] = None
     scale: Annotated[tuple[float, float] | None, Option(help="The lowest and highest.")] = None
     repeats: Annotated[str, Option(help="Keep a repeated pair's last, or their sum.")] = "last"
 
     def keywords(self) -> dict[str, Any]:
+        """As `read_ratings` takes them."""
         options = {name.removesuffix("_column"): value for name, value in vars(self).items()}
-        for role in ("rating", "time"):
+        options["users"] = options.pop("has_users")
+        for role in ("user", "rating", "weight", "time"):
             options[role] = options[role] if options.pop(f"{role}s") else False
+        options["event_weights"] = dict(map(_event_weight, self.event_weights or [])) or None
         return options
 
     def read(self, paths: list[Path]) -> "fr.Ratings":
-        if len(paths) == 1 and paths[0].is_dir():
+        """Files, folders of parts, or one store."""
+        if len(paths) == 1 and (paths[0] / "index.safetensors").is_file():
             if self != Reading():
                 raise ValueError("options for reading files do not apply to a store")
             return fr.open_store(paths[0])
         return fr.read_ratings(paths, **self.keywords())
+
+    def pairs(self, path: Path) -> Iterator[tuple[Ids, Ids]]:
+        """The users and the items of a file's rows, a batch at a time in the file's order."""
+        from funkrec.files.reading import read_pairs  # it loads PyArrow
+
+        return read_pairs(path, **self.keywords())
+
+    def history(self, path: Path, catalog: "fr.Catalog | None") -> dict[Any, float] | list[Any]:
+        from funkrec.files.history import read_history  # it loads PyArrow
+
+        return read_history(path, catalog=catalog, **self.keywords())
+
+
+def _event_weight(text: str) -> tuple[str, float]:
+    try:
+        name, weight = text.rsplit("=", 1)
+        return name, float(weight)
+    except ValueError:
+        raise ValueError(f"write --event-weight TYPE=NUMBER, not {text!r}") from None
+
+
+@dataclass
+class CatalogOptions:
+    items: Annotated[Path | None, Option(help="A catalogue with titles, genres and more.")] = None
+    tags: Annotated[Path | None, Option(help="A file with an item and a tag in each row.")] = None
+    items_id_column: Column = None
+    title_column: Column = None
+    genres_column: Column = None
+    tags_column: Column = None
+    text_column: Columns = None
+    number_column: Columns = None
+    label_separator: Annotated[str | None, Option(help="What parts genres and tags.")] = None
+    items_skip_bad_rows: Annotated[bool, Option("--items-skip-bad-rows", help=SKIP_BAD_ROWS)] = (
+        False
+    )
+    items_skip_lines: SkipLines = None
+    items_separator: Guessed = None
+    items_encoding: Guessed = None
+    tags_encoding: Guessed = None
+    items_quotes: Annotated[
+        bool | None, Option("--items-quotes/--items-no-quotes", help=QUOTES)
+    ] = None
+    items_decimal: Decimal = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.items, self.tags) if path]
+
+    def read(self) -> "fr.Catalog | None":
+        if self.items is None:
+            if self != CatalogOptions():
+                raise ValueError("options for reading a catalogue need one: give --items")
+            return None
+        if self.tags and self.tags_column:
+            raise ValueError("give --tags or --tags-column, and not both")
+        return fr.read_items(
+            self.items,
+            item=self.items_id_column,
+            title=self.title_column,
+            genres=self.genres_column,
+            tags=self.tags or self.tags_column,
+            text=self.text_column,
+            numbers=self.number_column,
+            label_separator=self.label_separator,
+            tags_encoding=self.tags_encoding,
+            separator=self.items_separator,
+            encoding=self.items_encoding,
+            quotes=self.items_quotes,
+            decimal=self.items_decimal,
+            skip_lines=self.items_skip_lines,
+            skip_bad_rows=self.items_skip_bad_rows,
+        )

@@ -133,14 +133,29 @@ class Ratings:
 
     @staticmethod
     def from_matrix(
-        matrix: Any, *, users: Any = None, items: Any = None, scale: Scale | None = None
+        matrix: Any,
+        *,
+        users: Any = None,
+        items: Any = None,
+        kind: Literal["ratings", "weights"] | None = None,
+        missing: float | None = None,
+        scale: Scale | None = None,
+        repeats: Repeats = "last",
     ) -> "Ratings":
-        """From a dense matrix with NaN where nothing is known, or a SciPy sparse one.
+        """From a dense matrix with NaN where nothing is known, a SciPy sparse one, or a frame.
 
-        The ids are the row and column numbers, unless `users` and `items` name them. A pandas
-        frame's own labels name them by default.
+        Args:
+            users, items: the ids of the rows and the columns. By default a frame's labels, or else
+                the row and column numbers. Those without an entry are kept too.
+            kind: whether the entries are `"ratings"`, or the `"weights"` of interactions, where a
+                0 is left out. By default they are weights in a gapless matrix of 0 and 1, in a
+                constant sparse one and, with a warning, where they cannot be a rating scale.
+            missing: a value that stands for a gap, such as 0.
+            scale, repeats: as for `Ratings`. A scale means that the entries are ratings.
         """
-        return Ratings.from_events(events_of_matrix(matrix, users, items), scale)
+        kind = kind or (None if scale is None else "ratings")
+        events = events_of_matrix(matrix, users, items, kind, missing)
+        return Ratings.from_events(events, scale, repeats)
 
     def __len__(self) -> int:
         return self.matrix.size

@@ -1,142 +1,128 @@
-"""Recognises how a text table is laid out, and has PyArrow parse it a piece at a time."""
+"""Finds where a text table starts, and has PyArrow parse it a piece at a time."""
 
-import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain, islice
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from funkrec.core.checks import MAX_LINE_BYTES
-from funkrec.data.tables.source import NUMBER, Piece, Source
-from funkrec.files.unpacking import NOT_TEXT
+from funkrec.core.errors import warn
+from funkrec.data.tables.formulas import restored
+from funkrec.data.tables.source import NUMBER, Piece, Source, TableOptions
+from funkrec.files.dialects import FOR_QUOTE, Dialect, Mended, Row, choose_dialect, usual_width
+from funkrec.files.unpacking import count_lines
 
-SEPARATORS = ["::", "\t", ";", ",", "|"]  # on a tie, the earlier one wins
-SPACES = " "
-STAND_IN = "\x1f"  # for "::", since parsers take one character
-HEAD_LINES = 200
+HEAD_LINES = 500
 ITEM_HEADING = re.compile(rb"^([^\s,;:]+):[ \t]*$", re.MULTILINE)
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+
+class NoRowsError(ValueError):
+    """A file without data, which is no fault in one part of a data set."""
 
 
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-
-    @property
-    def delimiter(self) -> str:
-        return STAND_IN if self.separator == "::" else self.separator
-
-    @property
-    def is_quoted(self) -> bool:
-        return self.separator != "::"
-
-    def tidy(self, text: bytes) -> bytes:
-        if self.separator == "::":
-            return text.replace(b"::", STAND_IN.encode())
-        edges = (b"  ", b"\n ", b" \n", b"\t")
-        if self.separator == SPACES and (text != text.strip(b" ") or any(e in text for e in edges)):
-            return re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", text))
-        return text
-
-    def rows(self, text: bytes) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not an empty line, with the number of lines before it."""
-        quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
-        lines = io.StringIO(text.decode(errors="replace"))
-        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting)  # type: ignore[arg-type]
-        before = 0
-        for row in reader:
-            if row:
-                yield before, [cell.strip() for cell in row]
-            before = reader.line_num
-
-
-def read_delimited(
-    texts: Iterator[bytes], separator: str | None, is_header: Callable[[list[str]], bool]
-) -> Source:
-    first = next(texts, b"")
-    if first.startswith(b"sep=") and first[5:6] == b"\n":  # a hint that Excel reads and writes
-        separator, first = separator or chr(first[4]), first[5:]
-    if not first.strip():
-        raise ValueError("the file is empty")
+def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool) -> Source:
+    first, line = _after_lines(texts, options.skip_lines or 0), 1 + (options.skip_lines or 0)
     if b"\0" in first[:4096]:
-        raise ValueError(NOT_TEXT)
+        raise ValueError(
+            "it is not text in a usual encoding: give it its format's file ending, or name the "
+            + options.hint("encoding=", "encoding")
+        )
+    hinted = None
+    if first.startswith(b"sep=") and first[5:6] == b"\n":  # a hint that Excel reads and writes
+        hinted, first = chr(first[4]), first[5:]
     texts = chain([first], texts)
-    if under_headings := bool(ITEM_HEADING.match(first.lstrip())):
-        texts = _headings_as_rows(texts)
+    if is_netflix := options.layout == "long" and bool(ITEM_HEADING.match(first.lstrip())):
+        hinted, texts = ",", _headings_as_rows(texts)
     first = next(texts)
-    head = b"\n".join(first.split(b"\n", HEAD_LINES)[:HEAD_LINES])
-    dialect = _choose_dialect(head, "," if under_headings else separator)
-    rows = [(line, row) for line, row in dialect.rows(dialect.tidy(head)) if any(row)]
-    if not rows:
-        raise ValueError("the file is empty")
-    header, start = (None, 0) if under_headings else _find_start([r for _, r in rows], is_header)
-    if start == len(rows):
-        raise ValueError("there are no rows below the header")
-    skipped, first_rows = rows[start][0], [row for _, row in rows[start:]]
-    width = Counter(map(len, first_rows)).most_common(1)[0][0]
-    if header:
+    head = b"\n".join(first.split(b"\n", HEAD_LINES)[:HEAD_LINES]) + b"\n"
+    if is_sheet:
+        dialect = Dialect(",", True)
+    elif hinted and (is_netflix or not options.separator):
+        dialect = Dialect(hinted, options.quotes)
+    else:
+        dialect = choose_dialect(head, options)
+    if not (rows := dialect.first_rows(head)):
+        raise NoRowsError("the file is empty")
+    header, start = (None, 0) if is_netflix else _find_start(rows, options)
+    if above := rows[: start - bool(header)]:
+        count, example = sum(row.length for row in above), " ".join(above[0].cells).strip()[:80]
+        warn(f"skipped {count} line(s) above the table, taken for titles or comments: {example!r}")
+    if start == len(rows) and not (more := next(texts, b"")):
+        raise NoRowsError("there are no rows below the header")
+    if start == len(rows):  # a piece may end with the header, if that is long
+        return read_delimited(chain([first + more], texts), options, is_sheet)
+    skipped, first_rows = rows[start].before, [row.cells for row in rows[start:]]
+    width = usual_width(rows[start:])
+    if header and options.layout != "lists":
         # Either the header or the rows may end in a separator; else the header decides.
         names = max(place for place, name in enumerate(header) if name) + 1
+        if {len(row) for row in first_rows} == {len(header) + 1} and _are_row_names(first_rows):
+            header, names = ["", *header], names + 1
         fits = width >= names and not any(any(row[len(header) :]) for row in first_rows)
         width = width if fits else len(header)
         header = (header + [""] * width)[:width]
+        if not is_sheet and any(name.startswith("'") for name in header):
+            header = restored(pa.array(header)).to_pylist()
     body = chain([first.split(b"\n", skipped)[-1]], texts)
-    pieces = _pieces(body, dialect, width, skipped + 1, under_headings)
+    parser = Parser(dialect, 0 if options.layout == "lists" else width, options, not is_sheet)
+    pieces = parser.pieces(body, line + skipped, is_netflix)
+    if options.layout == "lists":
+        return Source(None, 2, [], pieces, True)
     first_rows = [row for row in first_rows if len(row) == width] or [[""] * width]
-    return Source(header, width, first_rows, pieces, True, under_headings)
+    source = Source(header, width, first_rows, pieces, True)
+    source.form = "netflix" if is_netflix else "sheet" if is_sheet else "table"
+    return source
 
 
-def _choose_dialect(head: bytes, separator: str | None) -> Dialect:
-    if separator is not None:
-        separator = separator.replace("\\t", "\t")
-        if separator != "::" and (len(separator.encode()) != 1 or separator in '"\n\r'):
-            raise ValueError(f'the separator must be one character or "::", not {separator!r}')
-        return Dialect(separator)
-
-    def agreeing_rows(dialect: Dialect) -> int:
-        widths = [len(row) for _, row in dialect.rows(dialect.tidy(head)) if len(row) > 1]
-        # "::" hardly occurs by chance, so a few rows of another width do not speak against it.
-        return (
-            len(widths) if dialect.separator == "::" else max(Counter(widths).values(), default=0)
+def _after_lines(texts: Iterator[bytes], count: int) -> bytes:
+    """The first text that is not blank, after some lines."""
+    blank = b""
+    for text in texts:
+        text, count = (
+            text.split(b"\n", count)[-1],
+            max(count - text.count(b"\n"), 0) if count else 0,
         )
+        if text.strip():
+            return blank + text
+        blank += text
+    return b""
 
-    best = max(map(Dialect, SEPARATORS), key=agreeing_rows)
-    return best if 2 * agreeing_rows(best) > agreeing_rows(Dialect(SPACES)) else Dialect(SPACES)
+
+def _are_row_names(rows: list[list[str]]) -> bool:
+    """Whether the first column counts up, as where R writes no name above it."""
+    firsts = [int(row[0]) for row in rows if row[0].isdecimal() and row[-1]]
+    return len(rows) > 2 and firsts == list(range(1, len(rows) + 1))
 
 
-def _find_start(
-    rows: list[list[str]], is_header: Callable[[list[str]], bool]
-) -> tuple[list[str] | None, int]:
+def _find_start(table: list[Row], options: TableOptions) -> tuple[list[str] | None, int]:
     """The header, if there is one, and which row is the first of data."""
 
     def has_numbers(row: list[str]) -> bool:
         return any(NUMBER.fullmatch(cell) for cell in row)
 
-    width = Counter(map(len, rows)).most_common(1)[0][0]
+    rows, width = [row.cells for row in table], usual_width(table)
+    reach = 20 if options.skip_lines is None else 0  # how many rows may lie above the table
+    if options.layout == "lists":
+        start = next((n for n, row in enumerate(rows[:reach]) if row[0][:1] != "#"), 0)
+        return (rows[start], start + 1) if options.is_header(rows[start]) else (None, start)
     # What pandas writes above unnamed columns. Decimals below it show that it is not data.
     is_numbering = rows[0] == list(map(str, range(width))) and min(width, len(rows)) > 2
     if is_numbering and all("." in "".join(row[2:3]) for row in rows[1:]):
         return rows[0], 1
-    for number, row in enumerate(rows[:20]):
-        if NUMBER.fullmatch(row[0]) and any(row[1:]):
+    like_data = 0
+    for number, row in enumerate(rows[: reach + 1]):
+        if like_data > 1 or (NUMBER.fullmatch(row[0]) and any(row[1:])):
             break  # data has begun
-        if is_header(row) and len(row) >= min(width, 2):
+        if options.is_header(row) and (len(row) > 1 or not number):
             return row, number + 1
+        like_data += len(row) == width and all(row) and row[0][0] != "#"
     for number, row in enumerate(rows):
         is_lone = sum(map(bool, row)) == 1 < width
-        is_title = row[0].startswith("#") or (
-            (is_lone or len(row) != width)
-            and not NUMBER.fullmatch(row[0])
-            and (is_lone or not has_numbers(row))
-        )
-        if not is_title:
+        is_title = row[0].startswith("#") or is_lone or (len(row) != width and not has_numbers(row))
+        if not is_title or not reach:
             is_unknown_header = not has_numbers(row) and any(map(has_numbers, rows[number:][:2]))
             return (row, number + 1) if is_unknown_header else (None, number)
     return None, 0
@@ -147,55 +133,102 @@ def _headings_as_rows(texts: Iterator[bytes]) -> Iterator[bytes]:
     heading, padding = b"", b""
     for text in texts:
         padding = padding or b"," * max(line.count(b",") for line in text[:999].split(b"\n"))
-        text = re.sub(rb": +\n", b":\n", text)
-        text = heading + (text + b"\n" * (not text.endswith(b"\n")))
+        text = heading + re.sub(rb":[ \t]+\n", b":\n", text)
         end = text.rfind(b":\n")
         heading = text[text.rfind(b"\n", 0, end) + 1 : end + 2]
         yield text.replace(b":\n", b":" + padding + b"\n")
 
 
-def _pieces(
-    texts: Iterator[bytes], dialect: Dialect, width: int, line: int, repeats_a_line: bool
-) -> Iterator[Piece]:
-    for text in texts:
-        yield _piece(text, dialect, width, line)
-        line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))) - repeats_a_line
+class Parser:
+    """Parses rows of some width, or with a width of 0 a first cell and a list of the others."""
 
+    def __init__(self, dialect: Dialect, width: int, options: TableOptions, is_csv: bool) -> None:
+        self.dialect, self.width, self.options, self.is_csv = dialect, width, options, is_csv
 
-def _piece(raw: bytes, dialect: Dialect, width: int, first_line: int) -> Piece:
-    def table_rows() -> Iterator[tuple[int, list[str]]]:
-        rows = dialect.rows(dialect.tidy(raw))
-        return ((first_line + line, row) for line, row in rows if len(row) == width or any(row))
-
-    def parse(positions: list[int]) -> list[pa.Array]:
-        text = dialect.tidy(raw)
-        names = [str(position) for position in range(width)]
-        wanted = [names[position] for position in positions]
-        try:
-            table = pa.csv.read_csv(
-                pa.py_buffer(text or b"\n"),
-                pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-                pa.csv.ParseOptions(
-                    delimiter=dialect.delimiter,
-                    quote_char=dialect.is_quoted and '"',
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: (
-                        "error" if row.text.strip(f' \t"{dialect.delimiter}') else "skip"
-                    ),
-                ),
-                pa.csv.ConvertOptions(
-                    include_columns=wanted,
-                    column_types=dict.fromkeys(wanted, pa.string()),
-                    check_utf8=False,
-                ),
+    def pieces(self, texts: Iterator[bytes], line: int, repeats_a_line: bool) -> Iterator[Piece]:
+        rest, doubtful, first_doubt = b"", 0, 0
+        for text in chain(map(self.dialect.tidy, texts), [None]):
+            if not (rest := rest + (text or b"")):
+                continue
+            is_last = text is None or len(rest) > MAX_LINE_BYTES
+            mended = self.dialect.mend(rest, self.width, is_last)
+            rest = rest[len(mended.text) :]
+            if mended.doubtful and not doubtful:
+                first_doubt = line + count_lines(mended.text[: mended.first_doubt])
+            doubtful += mended.doubtful
+            if mended.text:
+                yield self._piece(mended, line)
+                line += count_lines(mended.text) - repeats_a_line
+        if doubtful:
+            warn(
+                f"{doubtful:,} line(s) that may be rows were read as part of a quoted cell, "
+                f"first below line {first_doubt}; "
+                f"{self.options.hint('quotes=False', 'no-quotes')} reads every line as a row"
             )
-        except pa.ArrowInvalid as error:
-            for line, row in table_rows():
-                if len(row) != width:
-                    found = dialect.separator.join(row)[:80]
-                    problem = f"line {line} has {len(row)} fields, not {width}: {found!r}"
-                    raise ValueError(problem) from error
-            raise
-        return [column.combine_chunks() for column in table.columns]
 
-    return Piece(parse, lambda row: f"line {next(islice(table_rows(), row, None))[0]}")
+    def _piece(self, mended: Mended, first_line: int) -> Piece:
+        def parse(positions: list[int]) -> list[pa.Array]:
+            if not self.width:
+                return self._lists(mended)
+            try:
+                columns, piece.malformed = self._columns(mended, positions)
+            except pa.ArrowInvalid as error:
+                for before, _, cells in self.dialect.rows(mended):
+                    if len(cells) != self.width and not self._is_blank("".join(cells)):
+                        raise ValueError(
+                            f"line {first_line + before} has {len(cells)} fields, "
+                            f"not {self.width}: {self.dialect.separator.join(cells)[:80]!r}; "
+                            f"{self.options.how_to_skip}{self.options.how_else}"
+                        ) from error
+                raise
+            return [self._as_meant(column, mended) for column in columns]
+
+        def place(row: int) -> str:
+            rows = (one for one in self.dialect.rows(mended) if self.width in (0, len(one.cells)))
+            return f"line {first_line + next(islice(rows, row, None)).before}"
+
+        piece = Piece(parse, place)
+        return piece
+
+    def _is_blank(self, text: str) -> bool:
+        return not text.strip(f' \t"{self.dialect.delimiter}')
+
+    def _as_meant(self, column: pa.Array, mended: Mended) -> pa.Array:
+        if mended.has_stand_ins:
+            column = pc.replace_substring(column, FOR_QUOTE, '"')
+        return restored(column) if self.is_csv and b"'" in mended.text else column
+
+    def _lists(self, mended: Mended) -> list[pa.Array]:
+        rows = pa.array([row.cells for row in self.dialect.rows(mended)], pa.list_(pa.string()))
+        rows = pa.ListArray.from_arrays(rows.offsets, self._as_meant(rows.values, mended))
+        return [pc.list_element(rows, 0), pc.list_slice(rows, 1)]
+
+    def _columns(self, mended: Mended, positions: list[int]) -> tuple[list[pa.Array], int]:
+        """Some columns, and how many rows were skipped for their width."""
+        malformed = 0
+
+        def on_other_width(row: pa.csv.InvalidRow) -> str:
+            nonlocal malformed
+            malformed += not self._is_blank(row.text)
+            return "error" if malformed and not self.options.skip_bad_rows else "skip"
+
+        names = [str(position) for position in range(self.width)]
+        wanted = [names[position] for position in positions]
+        table = pa.csv.read_csv(
+            pa.py_buffer(mended.text),
+            pa.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(mended.text) + 1
+            ),
+            pa.csv.ParseOptions(
+                delimiter=self.dialect.delimiter,
+                quote_char=self.dialect.is_quoted and '"',
+                newlines_in_values=True,
+                invalid_row_handler=on_other_width,
+            ),
+            pa.csv.ConvertOptions(
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.string()),
+                check_utf8=False,
+            ),
+        )
+        return [column.combine_chunks() for column in table.columns], malformed

@@ -4,18 +4,21 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
 
 from funkrec.data.tables.frames import typed_source
-from funkrec.data.tables.source import Source
+from funkrec.data.tables.source import Source, TableOptions
 from funkrec.files.atomic import PathLike
-from funkrec.files.delimited import read_delimited
-from funkrec.files.unpacking import STANDARD_INPUT, opened, text_pieces
+from funkrec.files.delimited import NoRowsError, read_delimited
+from funkrec.files.folders import with_partitions
+from funkrec.files.json_lines import read_json_lines
+from funkrec.files.unpacking import SPREADSHEETS, STANDARD_INPUT, opened, sheet_as_csv, text_pieces
 
 PIECE_ROWS = 1 << 18
 MATRIX_MARKET = b"%%MatrixMarket"
@@ -23,56 +26,59 @@ MATRIX_MARKET = b"%%MatrixMarket"
 
 @contextmanager
 def open_table(
-    path: PathLike,
-    members: tuple[str, ...],
-    is_header: Callable[[list[str]], bool],
-    separator: str | None = None,
-    encoding: str | None = None,
-) -> Iterator[Source]:
-    """Whatever goes wrong while the table is open is reported with the file's name."""
+    path: PathLike, members: tuple[str, ...], options: TableOptions, *, is_part: bool = False
+) -> Iterator[Source | None]:
+    """A file's table, or None for an empty part of a folder.
+
+    Whatever goes wrong while the table is open is reported with the file's name.
+    """
     name = "standard input" if str(path) == STANDARD_INPUT else path
+    with named_errors(name), opened(path, members) as (stream, ending):
+        try:
+            source = _source_of(stream, ending, options)
+        except NoRowsError:
+            if not is_part:
+                raise
+            yield None
+        else:
+            yield with_partitions(source, path) if is_part or not source.is_text else source
+
+
+@contextmanager
+def named_errors(name: PathLike | None) -> Iterator[None]:
     try:
-        with opened(path, members) as (stream, ending):
-            if ending in (".parquet", ".pq"):
-                yield _read_parquet(stream)
-            else:
-                texts = text_pieces(stream, encoding)
-                first = next(texts, b"")
-                texts = chain([first], texts)
-                if first.startswith(MATRIX_MARKET):
-                    yield _read_matrix_market(b"".join(texts))
-                elif first.lstrip().startswith(b'{"') or ending in (".jsonl", ".ndjson"):
-                    yield _read_json_lines(texts)
-                elif ending == ".json":
-                    raise ValueError("JSON is read with one object on each line (JSON Lines)")
-                else:
-                    yield read_delimited(texts, separator, is_header)
+        yield
     except (ValueError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{name}: {error}") from error
+        raise ValueError(f"{name}: {error}" if name else error) from error
     except OSError as error:
         if error.errno:
             raise
         raise ValueError(f"{name} is damaged: {error}") from error
 
 
-def _read_parquet(stream: IO[bytes]) -> Source:
+def _source_of(stream: IO[bytes], ending: str, options: TableOptions) -> Source:
+    if ending in (".parquet", ".pq"):
+        return _read_parquet(stream, options)
+    if ending in SPREADSHEETS:
+        return read_delimited(text_pieces(sheet_as_csv(stream), options, "utf-8"), options, True)
+    texts = text_pieces(stream, options, options.encoding)
+    first = next(texts, b"")
+    texts = chain([first], texts)
+    if first.startswith(MATRIX_MARKET):
+        return _read_matrix_market(b"".join(texts))
+    if re.match(rb'\s*{\s*"', first) or ending in (".jsonl", ".ndjson"):
+        return read_json_lines(texts, options)
+    if ending == ".json":
+        raise ValueError("JSON is read with one object on each line (JSON Lines)")
+    return read_delimited(texts, options, False)
+
+
+def _read_parquet(stream: IO[bytes], options: TableOptions) -> Source:
     from pyarrow.parquet import ParquetFile
 
-    file = ParquetFile(stream, pre_buffer=False)
-    return typed_source(file.schema_arrow.names, file.iter_batches(PIECE_ROWS), 1)
-
-
-def _read_json_lines(texts: Iterator[bytes]) -> Source:
-    from pyarrow import json
-
-    tables = (
-        json.read_json(pa.py_buffer(text), json.ReadOptions(False, len(text) + 1))
-        for text in texts
-        if text.strip()
-    )
-    if (first := next(tables, None)) is None:
-        raise ValueError("the file is empty")
-    return typed_source(first.column_names, chain([first], tables), 1)
+    file = ParquetFile(stream if stream.seekable() else io.BytesIO(stream.read()), pre_buffer=False)
+    batches = file.iter_batches(PIECE_ROWS)
+    return typed_source(file.schema_arrow, batches, 1, options.layout == "wide")
 
 
 def parse_matrix_market(text: bytes) -> Any:
@@ -84,7 +90,7 @@ def parse_matrix_market(text: bytes) -> Any:
         line = text.count(b"\n", 0, stray.start()) + 1
         raise ValueError(f"line {line} holds something other than numbers")
     try:
-        return mmread(io.BytesIO(text + b"\n"))
+        return mmread(io.BytesIO(text + b"\n"), spmatrix=False)
     except OverflowError as error:
         raise ValueError(error) from error
 
@@ -97,4 +103,5 @@ def _read_matrix_market(text: bytes) -> Source:
     columns = {"user": entries.row + 1, "item": entries.col + 1, "rating": entries.data}
     if b"pattern" in banner:
         del columns["rating"]
-    return typed_source(list(columns), [pa.table(columns)], 1)
+    table = pa.table(columns)
+    return replace(typed_source(table.schema, [table], 1), form="sparse")

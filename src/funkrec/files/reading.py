@@ -4,31 +4,43 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from funkrec.data.ids import Ids
 from funkrec.data.ratings import Ratings
-from funkrec.data.tables.columns import is_ratings_header
-from funkrec.data.tables.reader import Batch, Reader, checked_together
+from funkrec.data.tables.reader import Batch, Reader
 from funkrec.files.atomic import PathLike
+from funkrec.files.folders import parts_of
 from funkrec.files.formats import open_table
 
 ZIP_MEMBERS = ("ratings.", "u.data")
 
 
 def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Ratings:
-    """Ratings from one or more files; `"-"` is standard input.
+    """Ratings or interactions from files or from a folder of parts; `"-"` is standard input.
 
     It reads delimited text (the separator, a header and a title above it are recognised), the
     Netflix Prize layout, JSON Lines, Parquet, Matrix Market and spreadsheets, also compressed.
+    Every line is read, or counted in a `DataWarning`, or named in an error.
 
     Args:
         user, item, rating, time: a column's name, or its position from 0. By default they are
-            found by header, or taken in this order. `rating=False` reads interactions, and
-            `time=False` ignores times.
+            found by header, or taken in this order. `rating=False` reads interactions,
+            `time=False` ignores times, and `user=False` reads one person's rows.
+        weight: the column that says how much happened, such as plays, hours or a quantity. It is
+            found by header where there is no rating; `weight=False` ignores it.
+        event, event_weights: the column of event types, and a weight for each type, such as
+            `{"view": 1, "buy": 5, "hide": -3}`. A type that weighs 0 is left out.
+        kind: `"ratings"` or `"weights"`, for numbers whose name does not say which they are.
         user_type, item_type: `int` or `str`. By default, ids are integers only if every one
-            prints back as it was written.
-        layout: `"wide"` for a row per user and a column per item.
-        missing: a value that stands for no rating, such as 99.
-        separator, encoding: for when they are not recognised.
-        time_format: as for `strptime`, for dates that are ambiguous.
+            prints back as it was written, apart from a closing `.0`.
+        layout: `"wide"` for a row per user and a column per item; `"lists"` for a user and then
+            their items in order, whose times become their positions.
+        missing: one or more values that stand for no rating or weight, such as 99.
+        skip_bad_rows: skip and count rows with a missing id, a bad cell or a wrong number of
+            fields, instead of stopping.
+        skip_lines: the number of lines above the table, where they are not recognised.
+        separator, encoding, decimal: for when they are not recognised.
+        quotes: False if quotes never enclose a cell; True to trust any that could.
+        time_format: as for `strptime`; or `"serial"` for a spreadsheet's days, or `"number"`.
         scale, repeats: as for `Ratings`.
     """
     reader = Reader(**options)
@@ -42,16 +54,25 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
         raise ValueError("no files were given")
-    return checked_together(
-        batch for path in paths for batch in _batches_of_file(reader, path, threads)
-    )
+
+    def batches() -> Iterator[Batch]:
+        for path in paths:
+            for part in parts_of(path):
+                with open_table(part, ZIP_MEMBERS, reader, is_part=part is not path) as source:
+                    yield from reader.batches(source, threads) if source else ()
+
+    return reader.checked_together(batches())
 
 
-def _batches_of_file(reader: Reader, path: PathLike, threads: int | None) -> Iterator[Batch]:
-    def is_header(row: list[str]) -> bool:
-        if reader.layout == "wide":
-            return sum(map(bool, row)) >= 2 and all(row[1:-1])
-        return is_ratings_header(row, reader.columns)
-
-    with open_table(path, ZIP_MEMBERS, is_header, reader.separator, reader.encoding) as source:
-        yield from reader.batches(source, threads)
+def read_pairs(path: PathLike, **options: Any) -> Iterator[tuple[Ids, Ids]]:
+    """The user and the item of each row, a batch at a time in the file's order."""
+    unused: dict[str, Any] = {
+        "rating": False,
+        "weight": False,
+        "event": None,
+        "event_weights": None,
+        "time": False,
+    }
+    reader = Reader(**options | unused)
+    for batch in batches_of_files(reader, path):
+        yield reader.whole_ids("user", batch.users), reader.whole_ids("item", batch.items)

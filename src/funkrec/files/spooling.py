@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from funkrec.core.arrays import Allocate
 from funkrec.core.progress import Progress
-from funkrec.data.events import Events
+from funkrec.data.events import EVENT_ARRAYS, Events
 from funkrec.data.ids import Ids, join_ids, to_arrow
 from funkrec.data.tables.reader import Batch, Reader
 from funkrec.data.vocabulary import Vocabulary
@@ -30,33 +30,32 @@ def spool_events(
 ) -> Events:
     """The events that `read_ratings` would find. They map `*.spool` files in `scratch`."""
     sides = [IdSpool(scratch, what, memory_limit) for what in ("user", "item")]
-    values, times = _spool(batches_of_files(reader, paths, threads), sides, scratch, progress)
+    amounts = _spool(batches_of_files(reader, paths, threads), sides, scratch, progress)
     progress.show(0, "sorting")
     (users, rows), (items, columns) = [
         side.encode(allocate, inferred)
         for side, inferred in zip(sides, reader.inferred_types, strict=True)
     ]
-    return Events(users, items, rows, columns, values, None, times)
+    return reader.settled(Events(users, items, rows, columns, **amounts), allocate)
 
 
 def _spool(
     batches: Iterator[Batch], sides: "list[IdSpool]", folder: Path, progress: Progress
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Put the ids into their spools, and return the values and the times, mapped from files."""
-    paths, rows = [folder / "values.spool", folder / "times.spool"], 0
-    with paths[0].open("wb") as values, paths[1].open("wb") as times:
-        for batch in batches:
-            sides[0].add(batch.users)
-            sides[1].add(batch.items)
-            for file, column in [(values, batch.values), (times, batch.times)]:
-                file.write(b"" if column is None else column.data)
-            rows += len(batch.users)
-            progress.show(0, f"{rows:,} rows read")
-    mapped = [
-        np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else None
-        for path, dtype in zip(paths, (np.float32, np.float64), strict=True)
-    ]
-    return mapped[0], mapped[1]
+) -> dict[str, np.ndarray]:
+    """Put the ids into their spools, and return the other columns, mapped from files."""
+    paths, rows = {}, 0
+    for batch in batches:
+        sides[0].add(batch.users)
+        sides[1].add(batch.items)
+        for name, column in batch.amounts().items():
+            paths[name] = folder / f"{name}.spool"
+            with paths[name].open("ab") as file:
+                file.write(np.ascontiguousarray(column, EVENT_ARRAYS[name]).data)
+        rows += len(batch.users)
+        progress.show(0, f"{rows:,} rows read")
+    return {
+        name: np.asarray(np.memmap(path, EVENT_ARRAYS[name], "r")) for name, path in paths.items()
+    }
 
 
 class IdSpool:

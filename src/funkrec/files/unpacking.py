@@ -10,19 +10,24 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from funkrec.core.checks import MAX_LINE_BYTES
 from funkrec.core.errors import warn
+from funkrec.data.tables.source import TableOptions
 from funkrec.files.atomic import PathLike
 
 STANDARD_INPUT = "-"
-NOT_TEXT = "it is not text in a usual encoding: name that, or give it its format's file ending"
 PIECE_BYTES = 1 << 21
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
-# Short texts are too ambiguous to tell the single-byte encodings apart; others must be named.
-USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+PARQUET = b"PAR1\x15"
+# One for each script: a few accents cannot tell the Latin encodings apart.
+ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+]
 
 
 @contextmanager
@@ -38,10 +43,11 @@ def opened(path: PathLike, members: tuple[str, ...]) -> Iterator[tuple[IO[bytes]
             archive = stack.enter_context(zipfile.ZipFile(stream))
             member = _choose_member(archive, members)
             name, stream = PurePath(member), stack.enter_context(archive.open(member))
+        if stream.peek(len(PARQUET)).startswith(PARQUET):  # .gz may name its inner compression
+            yield stream, ".parquet"
+            return
         if compression := COMPRESSIONS.get(name.suffix.lower()):
             name, stream = name.with_suffix(""), pa.CompressedInputStream(stream, compression)
-        if name.suffix.lower() in SPREADSHEETS:
-            stream = _sheet_as_text(stream)
         yield stream, name.suffix.lower()
 
 
@@ -57,55 +63,75 @@ def _choose_member(archive: zipfile.ZipFile, wanted: tuple[str, ...]) -> str:
     return (fitting or names)[0]
 
 
-def _sheet_as_text(stream: IO[bytes]) -> IO[bytes]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def sheet_as_csv(stream: IO[bytes]) -> IO[bytes]:
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
+
+    def written(cell: Any) -> Any:
+        if isinstance(cell, float) and cell.is_integer():
+            return int(cell) if abs(cell) <= 2**53 else f"{cell:.15e}"
+        return "#N/A" if isinstance(cell, CellError) else cell
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         if len(book.sheet_names) > 1:
             warn(f"only the first sheet, {book.sheet_names[0]!r}, is read")
-        rows = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_index(0, load_merged_cells=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise ValueError(f"it cannot be read as a spreadsheet: {error}") from error
     text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
-        for row in rows
-    )
+    csv.writer(text).writerows(map(written, row) for row in rows)
     return io.BytesIO(text.getvalue().encode())
 
 
-def text_pieces(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
-    """The text in UTF-8 with plain line ends. No piece ends inside a line or a quoted cell."""
-    block = stream.read(PIECE_BYTES)
+def count_lines(text: bytes | bytearray) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
+def text_pieces(stream: IO[bytes], options: TableOptions, named: str | None) -> Iterator[bytes]:
+    """The text in UTF-8. Every line, and so every piece, ends with a plain line break."""
+    block, way_out = stream.read(PIECE_BYTES), options.hint("encoding=", "encoding")
+    encoding = named or _encoding_of(block)
     try:
-        decoder = codecs.getincrementaldecoder(encoding or _encoding_of(block))()
+        "a".encode(encoding)  # refuses codecs that are not for text
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
     except LookupError as error:
         raise ValueError(error) from error
-    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    rest, is_first = b"", True
-    while block or rest:
+    if not named and not encoding.lower().startswith("utf"):
+        warn(f"the text is not Unicode, and was read as {encoding}; {way_out} names another")
+    rest, line = b"", 1
+    while True:
+        state = decoder.getstate()
         try:
-            text = lines.decode(block, final=not block)
+            text = decoder.decode(block, final=not block)
         except UnicodeError as error:
-            raise ValueError(f"name the file's encoding: {error}") from error
-        rest += (text.removeprefix("\ufeff") if is_first else text).encode()
-        end = rest.rfind(b"\n") + 1 if block else len(rest)
-        is_inside_quotes = block and b'"' in rest and rest.count(b'"', 0, end) % 2
+            if isinstance(error, UnicodeDecodeError):
+                decoder.setstate(state)
+                good = max(len(block) - len(error.object) + error.start, 0)
+                line += decoder.decode(block[:good]).count("\n") + decoder.getstate()[1] % 2
+            problem = f"line {line} is not {encoding} text: name the file's encoding with {way_out}"
+            raise ValueError(problem) from error
+        rest += text.replace("\ufeff", "").encode()
+        if not block:
+            yield from [rest.removesuffix(b"\n") + b"\n"] * bool(rest)
+            return
+        end = rest.rfind(b"\n") + 1
         if len(rest) - end > MAX_LINE_BYTES:
-            raise ValueError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-        if end and (not is_inside_quotes or end > MAX_LINE_BYTES):
-            yield rest[:end]
-            rest = rest[end:]
-        block, is_first = block and stream.read(PIECE_BYTES), False
+            raise ValueError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        if end:
+            piece, rest = rest[:end], rest[end:]
+            line += count_lines(piece)
+            yield piece
+        block = stream.read(PIECE_BYTES)
 
 
 def _encoding_of(head: bytes) -> str:
-    from charset_normalizer import from_bytes
+    # The sample starts where plain ASCII ends, since that says nothing and is UTF-8 anyway.
+    is_telling = np.frombuffer(head, np.int8) <= 0
+    if not is_telling.any():
+        return "utf-8"
 
-    # Cut after a line and at an even length, so that no character is split.
-    sample = head if len(head) < PIECE_BYTES else head[: head.rfind(b"\n") // 2 * 2]
-    best = from_bytes(sample, cp_isolation=USUAL_ENCODINGS, threshold=1, steps=1).best()
-    if best is None:
-        raise ValueError(NOT_TEXT)
-    return best.encoding
+    import chardet
+
+    sample = head[head.rfind(b"\n", 0, is_telling.argmax()) + 1 :]
+    return chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"

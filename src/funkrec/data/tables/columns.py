@@ -1,49 +1,55 @@
-"""Finds which columns hold the user, the item, the rating and the time."""
+"""Finds which columns hold the user, the item, the rating or weight, and the time."""
 
 import re
 
-from funkrec.data.tables.cells import is_time
-from funkrec.data.tables.source import Source
+from funkrec.core.errors import warn
+from funkrec.data.tables.names import (
+    TITLE_NAMES,
+    WEAK_RATING_NAMES,
+    is_unnamed,
+    role_of,
+    simplified,
+)
+from funkrec.data.tables.source import NUMBER, Source
+from funkrec.data.tables.times import is_time
 
 # A column's name or its position from 0; None to find it, False to do without.
 Column = str | int | None
 
-# These stand for the rating only where no other column could.
-WEAK_RATING_NAMES = "r value vote count play playcount weight"
-NAMES = {
-    "user": "user u uid customer cust reviewer member visitor reader profile account person client",
-    "item": "item i iid movie film product book isbn asin parentasin song track artist anime game "
-    "business article recipe joke sku",
-    "rating": "rating score star overall rate grade " + WEAK_RATING_NAMES,
-    "time": "time timestamp ts t date datetime ratedat createdat unixreviewtime ratingtimestamp",
-}
+TIME_HINT = r"(?i:time|date|datum|fecha|when|creat|modif|[_ ](at|on)$)|[a-z](At|On)$"
+# Simplified names of columns that say something about an item, and nothing about a user.
+DESCRIPTIVE = (
+    r"(release)?year|(letterboxd|imdb)?ur[il]|genres?|tags?|(original|movie|book)?title|rewatch"
+    r"|(release|watched)?date"
+)
+STATISTIC = r"(?i)count$|votes|reviews$|ratings$|^n$|^n_|^num_?[a-z]+s$|average|avg|mean|total"
+HOW_TO_READ_ONE_PERSON = (
+    "If these are all one person's, give user=False, or use read_history (recommend --history)"
+)
 
 
-TIME_HINT = r"(?i)time|date|when|[_ ](at|on)$"
+def is_given(column: Column) -> bool:
+    return column is not None and column is not False
 
 
-def simplified(name: str) -> str:
-    """A column's name without case, punctuation, a type after a colon, or a closing "id"."""
-    name = re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", name).casefold())
-    return name if name in ("id", "uid", "iid") else name.removesuffix("id").removesuffix("idx")
-
-
-def role_of(name: str) -> str | None:
-    simple = simplified(name)
-    roles = (
-        role
-        for role, names in NAMES.items()
-        if {simple, simple[:-1] * simple.endswith("s")} & set(names.split())
-    )
-    return next(roles, "rating" if simple.endswith("rating") else None)
+def names_in(given: dict[str, Column]) -> set[str]:
+    texts = (column for column in given.values() if isinstance(column, str))
+    return {text.casefold() for text in texts if not text.isdecimal()}
 
 
 def is_ratings_header(row: list[str], given: dict[str, Column]) -> bool:
-    named = {column.casefold() for column in given.values() if isinstance(column, str)}
     # One-letter names could as well be the ids of a file without a header.
     roles = {role_of(cell) for cell in row if len(cell) > 1 or len(row) > 2} - {None}
+    if "rating" in roles or "time" in roles or given["user"] is False:
+        roles |= {"item" for cell in row if simplified(cell) in {*TITLE_NAMES, "id"}}
+    if any(map(NUMBER.fullmatch, row)):
+        roles -= {"weight", "event"}  # a row of data may well say "view" or "play"
+    elif given["user"] is False and "item" in roles:
+        return True
     starts_with_user = len(row[0]) > 1 and role_of(row[0]) == "user" and any(row[1:])
-    return len(roles) >= 2 or starts_with_user or any(cell.casefold() in named for cell in row)
+    return (
+        len(roles) >= 2 or starts_with_user or bool(names_in(given) & set(map(str.casefold, row)))
+    )
 
 
 def position_of(column: str | int, source: Source, role: str) -> int:
@@ -57,38 +63,74 @@ def position_of(column: str | int, source: Source, role: str) -> int:
     raise ValueError(f"the {role} column {column!r} does not exist; there are {there}")
 
 
-def find_columns(source: Source, given: dict[str, Column]) -> dict[str, int]:
-    """The position of each role that the table has."""
-    found = {
+def given_positions(source: Source, given: dict[str, Column]) -> dict[str, int]:
+    return {
         role: position_of(column, source, role)
         for role, column in given.items()
         if column is not None and column is not False
     }
+
+
+def doubt_header(source: Source) -> None:
+    """Say so where a line that may be data was taken for the header."""
+    if source.is_text and source.header:
+        warn(f"took 1 line for a header, and not for data: {', '.join(source.header)[:80]!r}")
+
+
+def find_columns(source: Source, given: dict[str, Column]) -> dict[str, int]:
+    """The position of each role that the table has. Without a user, it is one person's."""
+    found = given_positions(source, given)
     if len(set(found.values())) < len(found):
         raise ValueError("one column was named for two purposes")
     wanted = [role for role, column in given.items() if column is None]
-    is_numbered = source.header == [str(place) for place in range(source.width)]
-    if source.header is None or is_numbered:
-        return _by_position(source, found, wanted)
-    return _by_name(source, source.header, found, wanted)
+    header = source.header or [str(place) for place in range(source.width)]
+    named = [place for place, name in enumerate(header) if not is_unnamed(name)]
+    if [header[place] for place in named] == list(map(str, range(len(named)))):
+        found = _by_position(source, named, found, wanted)
+    else:
+        found = ByName(source, found, wanted).find()
+    if "event" in wanted and "event" not in found:
+        raise ValueError(f"no column of event types was found: {_how_to_name('event')}")
+    if any(map(NUMBER.fullmatch, header)) or not is_ratings_header(header, given):
+        doubt_header(source)
+    return found
+
+
+def _holds(source: Source, place: int, pattern: str) -> bool:
+    cells = source.first_cells(place)
+    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
 
 
 def _holds_times(source: Source, place: int) -> bool:
-    cells = [row[place] for row in source.first_rows[:20] if row[place]]
-    return bool(cells) and all(map(is_time, cells))
+    cells = [cell for cell in source.first_cells(place) if re.search(r"\d", cell)]
+    return 2 * len(cells) > len(source.first_cells(place)) and all(map(is_time, cells))
 
 
-def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> dict[str, int]:
-    free = [place for place in range(source.width) if place not in found.values()]
-    if source.under_item_headings and "item" in wanted:
+def _holds_fractions(source: Source, place: int) -> bool:
+    return _holds(source, place, r"-?\d+([.,]\d+)?") and not _holds(source, place, r"-?\d+(.0+)?")
+
+
+def _by_position(
+    source: Source, places: list[int], found: dict[str, int], wanted: list[str]
+) -> dict[str, int]:
+    free = [place for place in places if place not in found.values()]
+    if source.form == "netflix" and "item" in wanted:
         found["item"] = 0
     for role in ("user", "item", "rating"):
         if role in wanted and role not in found and free:
             found[role] = free.pop(0)
-    if "user" not in found or "item" not in found:
+    if {"user", "item"} & set(wanted) - set(found):
         raise ValueError(
-            "a user and an item column are needed; if they are there, give the separator"
+            "a user and an item column are needed; if they are there, give the separator= "
+            "(--separator)"
         )
+    for role in ("user", "item"):
+        if role in wanted and _holds_fractions(source, found[role]):
+            raise ValueError(
+                f"these are not ratings by users: column {found[role]} (from 0) holds numbers like "
+                f"{source.first_cells(found[role])[0]}, such as averages, and no {role} ids. If "
+                f"there is a column of {role}s, {_how_to_name(role)}. {HOW_TO_READ_ONE_PERSON}"
+            )
     if "rating" in wanted and "rating" in found and _holds_times(source, found["rating"]):
         raise ValueError(
             f"column {found['rating']} (from 0) holds times, not ratings. Name the columns "
@@ -96,7 +138,7 @@ def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> di
             "or give rating=False (--no-ratings)"
         )
     timed = [place for place in free if _holds_times(source, place)]
-    firsts = [row[0] for row in source.first_rows]
+    firsts = [row[places[0]] for row in source.first_rows]
     is_counted = len(firsts) > 2 and firsts == list(map(str, range(len(firsts))))
     if "user" in wanted and is_counted and len(free) > len(timed):
         raise ValueError(f"column 0 may be a row number and not the user: {_how_to_name('user')}")
@@ -105,52 +147,142 @@ def _by_position(source: Source, found: dict[str, int], wanted: list[str]) -> di
     return found
 
 
-def _by_name(
-    source: Source, header: list[str], found: dict[str, int], wanted: list[str]
-) -> dict[str, int]:
-    for role in wanted:
-        fitting = [
-            place
-            for place, name in enumerate(header)
-            if role_of(name) == role and place not in found.values()
-        ]
-        exact = [place for place in fitting if simplified(header[place]) == role]
+class ByName:
+    """Gives out the columns of a table with a header, one role after another."""
+
+    def __init__(self, source: Source, found: dict[str, int], wanted: list[str]) -> None:
+        self.source, self.header = source, source.header or []
+        self.found, self.wanted = found, wanted
+        self.own = range(source.width - source.partitions)
+
+    def find(self) -> dict[str, int]:
+        for role in self.wanted:
+            self._find_named(role)
+        self._find_time()
+        self._find_title()
+        self._check_amount()
+        self._find_last_id()
+        missing: list[str] = [role for role in ("user", "item") if self._lacks(role)]
+        if missing == ["user"] and self._is_one_persons():
+            warn("there is no user column, so all rows were read as one person's")
+            missing = []
+        # Beside other columns, a missing rating column more likely has an unusual name.
+        if self._lacks("rating") and "weight" not in self.found and self._unknown():
+            missing.append("rating")
+        if missing:
+            raise ValueError(
+                f"no {missing[0]} column among {', '.join(map(repr, self.header[:12]))}: "
+                f"{_how_to_name(missing[0])}. "
+                + f"{HOW_TO_READ_ONE_PERSON}. " * (missing[0] == "user")
+                + 'A matrix with a column per item needs layout="wide" (--layout wide)'
+            )
+        if "user" not in self.found:
+            self._take("year", self._free("(release)?year"))
+        return self.found
+
+    def _lacks(self, role: str) -> bool:
+        return role in self.wanted and role not in self.found
+
+    def _take(self, role: str, places: list[int]) -> None:
+        if places:
+            self.found[role] = places[0]
+
+    def _free(self, pattern: str = ".*") -> list[int]:
+        """The columns without a role whose simplified names match."""
+        free = (p for p in self.own if not (p in self.found.values() or is_unnamed(self.header[p])))
+        return [place for place in free if re.fullmatch(pattern, simplified(self.header[place]))]
+
+    def _unknown(self) -> list[int]:
+        return self._free(f"(?!({DESCRIPTIVE})$).*")
+
+    def _find_named(self, role: str) -> None:
+        header, taken = self.header, self.found.values()
+        fitting = [p for p, name in enumerate(header) if role_of(name) == role and p not in taken]
+        fitting = [place for place in fitting if place in self.own] or fitting
+        exact = [p for p in fitting if simplified(header[p]) in (role, f"my{role}", f"your{role}")]
         with_id = [place for place in exact or fitting if header[place].lower().endswith("id")]
         fitting = with_id or exact or fitting
+        if role == "weight":
+            fitting = [place for place in fitting if self._holds_amounts(place)]
+            if "rating" in self.found or (len(fitting) > 1 and "rating" not in self.wanted):
+                return
         if len(fitting) > 1 and role != "time":
             names = " and ".join(repr(header[place]) for place in fitting)
             raise ValueError(f"both {names} could be the {role}: {_how_to_name(role)}")
-        if fitting:
-            found[role] = fitting[0]
-    free = [
-        place
-        for place, name in enumerate(header)
-        if place not in found.values() and name and not name.startswith("Unnamed:")
-    ]
-    if "time" in wanted and "time" not in found:
-        timed = [p for p in free if re.search(TIME_HINT, header[p]) and _holds_times(source, p)]
-        if timed:
-            found["time"] = free.pop(free.index(timed[0]))
-    if "rating" in wanted and "rating" in found and free and {"user", "item"} <= set(found):
-        name = simplified(header[found["rating"]])
-        if name.removesuffix("s") in WEAK_RATING_NAMES.split():
-            raise ValueError(
-                f"{header[found['rating']]!r} may not be the rating: {_how_to_name('rating')}"
-            )
-    for role, other in [("user", "item"), ("item", "user")]:
-        if role not in found and len(free) == 1 and {other, "rating"} <= set(found):
-            found[role] = free.pop()
-    missing = [role for role in ("user", "item") if role not in found]
-    # Beside other columns, a missing rating column more likely has an unusual name.
-    missing += ["rating"] * ("rating" in wanted and "rating" not in found and bool(free))
-    if missing:
-        raise ValueError(
-            f"no {missing[0]} column among {', '.join(map(repr, header[:12]))}: "
-            f'{_how_to_name(missing[0])}. A matrix with a column per item needs layout="wide"'
+        self._take(role, fitting)
+
+    def _holds_amounts(self, place: int) -> bool:
+        cells = self.source.first_cells(place)
+        return 2 * sum(bool(re.fullmatch(r"\W*\d[-+\d\s.,'eE]*\W*", cell)) for cell in cells) > len(
+            cells
         )
-    return found
+
+    def _find_time(self) -> None:
+        if self._lacks("time"):
+            free = self._free("(?!.*(release|birth|publi)).*")
+            hinted = [place for place in free if re.search(TIME_HINT, self.header[place])]
+            self._take("time", [place for place in hinted if _holds_times(self.source, place)])
+
+    def _find_title(self) -> None:
+        """Where there is no item id, let the title stand for it."""
+        if not self._lacks("item"):
+            return
+        titles = self._free(".*title") or self._free("name")
+        titles = [place for place in titles if simplified(self.header[place]) in TITLE_NAMES]
+        if "user" not in self.wanted and "user" not in self.found:
+            self._take("item", titles or self._free("id"))
+        elif set(self._unknown()) <= set(titles):  # else another column may be the item
+            self._take("item", titles)
+
+    def _check_amount(self) -> None:
+        """Refuse a rating or a weight found by name, if another column may be the rating."""
+        amount = self.found.get("rating", self.found.get("weight"))
+        if "rating" not in self.wanted or amount is None or not {"user", "item"} <= set(self.found):
+            return
+        name = self.header[amount]
+        for place in self._unknown():
+            other = self.header[place]
+            is_scale = (
+                _holds(self.source, place, r"(\d|10)([.,][05])?") and other[-2:].lower() != "id"
+            )
+            if is_weak(name) if "rating" in self.found else is_scale:
+                raise ValueError(
+                    f"{name!r} may not be the rating, since {other!r} could be: "
+                    + _how_to_name("rating")
+                )
+
+    def _find_last_id(self) -> None:
+        """The one column that is left may be the user or the item."""
+        for role, other in [("user", "item"), ("item", "user")]:
+            left = self._unknown() or self._free() * (role == "item")
+            has_others = other in self.found and {"rating", "weight"} & set(self.found)
+            if self._lacks(role) and has_others and len(left) == 1:
+                name = self.header[left[0]]
+                is_other = role_of(name) not in (None, "event") or re.search(STATISTIC, name)
+                if not is_other and not _holds_fractions(self.source, left[0]):
+                    self._take(role, left)
+
+    def _is_one_persons(self) -> bool:
+        """Whether no column could be a user's, and the rows are not several people's."""
+        items = self.source.first_cells(self.found["item"])
+        unnamed = [place for place in self.own if is_unnamed(self.header[place])]
+        return (
+            "rating" in self.found
+            and not (self._unknown() or self.source.partitions)
+            and not any(map(self.source.first_cells, unnamed))
+            and not any(re.search(STATISTIC, name) for name in self.header)
+            and len(set(items)) == len(items)
+        )
+
+
+def is_weak(name: str) -> bool:
+    """Whether a name leaves open that its column holds ratings."""
+    return name.isdecimal() or simplified(name).removesuffix("s") in WEAK_RATING_NAMES
 
 
 def _how_to_name(role: str) -> str:
-    without = ", or give rating=False (--no-ratings) if there is none" * (role == "rating")
-    return f"name it with {role}= (--{role}-column){without}"
+    without = (
+        "; or name counts with weight= (--weight-column), weigh types of event with "
+        "event_weights= (--event-weight), or give rating=False (--no-ratings) if there is none"
+    )
+    return f"name it with {role}= (--{role}-column)" + without * (role == "rating")

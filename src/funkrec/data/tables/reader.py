@@ -1,204 +1,319 @@
 """`Reader`: the rows of a table as events."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funkrec.core.checks import check_choice
-from funkrec.core.errors import RowError, warn
-from funkrec.core.parallel import parallel_map, thread_count
+from funkrec.core.arrays import Allocate, extremes
+from funkrec.core.checks import MAX_RATING, check_choice
+from funkrec.core.parallel import parallel_map, spans, thread_count
+from funkrec.data import kinds
 from funkrec.data.events import Events, Repeats
-from funkrec.data.ids import Ids, is_text, join_ids, to_arrow
-from funkrec.data.tables import cells
-from funkrec.data.tables.columns import Column, find_columns
+from funkrec.data.ids import Ids, is_arrow_text, is_text, join_ids, parse_integers, to_arrow
+from funkrec.data.tables import cells, layouts, times
+from funkrec.data.tables.columns import (
+    Column,
+    doubt_header,
+    find_columns,
+    is_given,
+    is_ratings_header,
+    is_weak,
+)
 from funkrec.data.tables.frames import frame_source
-from funkrec.data.tables.source import NUMBER, Piece, Source
+from funkrec.data.tables.names import TITLE_NAMES, is_unnamed, role_of, simplified
+from funkrec.data.tables.numbers import numbers_from
+from funkrec.data.tables.rows import Rows, report
+from funkrec.data.tables.source import NUMBER, Piece, Source, TableOptions
 from funkrec.data.values import Scale, as_values
+from funkrec.data.vocabulary import Vocabulary
 
 ID_TYPES = {None: None, int: int, str: str, "int": int, "str": str}
+ONE_PERSON = "me"  # the user of a table that has no user column
 
 
 class Batch(NamedTuple):
     users: Ids
     items: Ids
     values: np.ndarray | None
+    weights: np.ndarray | None
     times: np.ndarray | None
-    skipped: int
+    years: pa.Array | None  # only in one person's table
+    skipped: Counter[str]
+
+    def amounts(self) -> dict[str, np.ndarray]:
+        """Those of the values, weights and times that it has."""
+        named = {"values": self.values, "weights": self.weights, "times": self.times}
+        return {name: column for name, column in named.items() if column is not None}
+
+
+@dataclass
+class Findings:
+    """What the tables read so far have shown."""
+
+    text_ids: set[str] = field(default_factory=set)  # the sides whose ids came as bare text
+    has_titles: bool = False  # for items
+    is_sparse: bool = False
+    unnamed_values: int | None = None  # a column that may hold ratings or weights
 
 
 @dataclass(kw_only=True)
-class Reader:
-    """How to read ratings. `read_ratings` describes the options."""
+class Reader(TableOptions):
+    """How to read ratings, once. `read_ratings` describes the options."""
 
     user: Column = None
     item: Column = None
     rating: Column = None
+    weight: Column = None
+    event: Column = None
     time: Column = None
+    event_weights: Mapping[Any, float] | None = None
+    kind: kinds.Kind = None
     user_type: Any = None
     item_type: Any = None
-    layout: Literal["long", "wide"] = "long"
-    missing: float | str | None = None
-    separator: str | None = None
-    encoding: str | None = None
+    missing: float | str | Sequence[float | str] | None = None
     time_format: str | None = None
     scale: Scale | None = None
     repeats: Repeats = "last"
+    findings: Findings = field(default_factory=Findings, init=False)
 
     def __post_init__(self) -> None:
-        check_choice("layout", self.layout, ["long", "wide"])
+        super().__post_init__()
         check_choice("repeats", self.repeats, ["last", "sum"])
+        check_choice("kind", self.kind, kinds.KINDS)
         check_choice("user_type", self.user_type, ID_TYPES)
         check_choice("item_type", self.item_type, ID_TYPES)
+        if is_given(self.event) and not self.event_weights:
+            raise ValueError(
+                'weigh each type of event: event_weights={"view": 1} (--event-weight view=1)'
+            )
+        if is_given(self.weight) or self.event_weights:
+            if is_given(self.rating) or self.kind == "ratings":
+                raise ValueError("give ratings or weights, and not both")
+            if self.layout != "long":
+                raise ValueError(f'the layout "{self.layout}" has no column of weights or events')
+            self.rating = False
+        if self.rating is False:
+            self.kind = "weights"
+        elif is_given(self.rating) or self.scale is not None:
+            self.kind = self.kind or "ratings"
 
     @property
     def columns(self) -> dict[str, Column]:
-        return {"user": self.user, "item": self.item, "rating": self.rating, "time": self.time}
+        return {
+            "user": self.user,
+            "item": self.item,
+            "rating": self.rating,
+            "weight": False if is_given(self.rating) else self.weight,
+            "event": self.event if self.event_weights else False,
+            "time": self.time,
+        }
+
+    def columns_in(self, source: Source) -> dict[str, Column]:
+        return self.columns
 
     @property
     def inferred_types(self) -> tuple[bool, bool]:
         return self.user_type is None, self.item_type is None
 
+    def is_header(self, row: list[str]) -> bool:
+        if self.layout == "wide":
+            return sum(map(bool, row)) >= 2 and all(row[1:-1])
+        if self.layout == "lists":
+            return role_of(row[0]) == "user" and not any(map(NUMBER.fullmatch, row[:2]))
+        return is_ratings_header(row, self.columns)
+
+    @property
+    def how_else(self) -> str:
+        return '. A user and then their items need layout="lists" (--layout lists)'
+
     def batches(self, source: Source, threads: int | None = None) -> Iterator[Batch]:
-        positions = {} if self.layout == "wide" else find_columns(source, self.columns)
+        found = self._find_columns(source)
         formats = [self.time_format] if self.time_format else []
         for piece in islice(source.pieces, 1):  # alone, since it settles how dates are written
-            yield self._batch(source, positions, formats, piece)
+            yield self._batch(source, found, formats, piece)
         while pieces := list(islice(source.pieces, 4 * thread_count(threads))):
             yield from parallel_map(
-                lambda piece: self._batch(source, positions, [*formats], piece), pieces, threads
+                lambda piece: self._batch(source, found, [*formats], piece), pieces, threads
             )
+
+    def _find_columns(self, source: Source) -> dict[str, int]:
+        findings, header = self.findings, source.header or [str(n) for n in range(source.width)]
+        findings.text_ids |= {side for side in ("user", "item") if self._is_text(source, side)}
+        findings.is_sparse |= source.form == "sparse"
+        if self.layout != "long":
+            is_corner = is_unnamed(header[0]) or role_of(header[0]) == "user"
+            if not is_corner and all(map(NUMBER.fullmatch, filter(None, header[1:]))):
+                doubt_header(source)
+            return {}
+        found = find_columns(source, self.columns_in(source))
+        if self.kind == "ratings" and "weight" in found:
+            found["rating"] = found.pop("weight")
+        if "rating" in found and is_weak(header[found["rating"]]):
+            findings.unnamed_values = found["rating"]
+        findings.has_titles |= simplified(header[found["item"]]) in TITLE_NAMES
+        return found
+
+    def _is_text(self, source: Source, side: str) -> bool:
+        return source.is_text or (side, self.layout) == ("item", "wide")
 
     def _batch(
-        self, source: Source, positions: dict[str, int], time_formats: list[str], piece: Piece
+        self, source: Source, found: dict[str, int], time_formats: list[str], piece: Piece
     ) -> Batch:
-        if self.layout == "wide":
-            columns, rows = _unpivoted(source, piece)
+        if self.layout == "long":
+            rows = layouts.long_rows(source, piece, self, found)
         else:
-            wanted = sorted(set(positions.values()))
-            parsed = dict(zip(wanted, piece.parse(wanted), strict=True))
-            columns = {role: parsed[position] for role, position in positions.items()}
-            rows = np.arange(len(columns["user"]))
-        try:
-            if source.under_item_headings:
-                columns = _with_items_from_headings(columns)
-            if "rating" in columns:
-                columns["rating"], empty = self._ratings_from(columns["rating"]), columns["rating"]
-                keep, skipped = _rated_rows(columns, empty)
-            else:
-                keep, skipped = _filled(columns["user"]), 0
-                if not source.under_item_headings:
-                    keep |= _filled(columns["item"])
-                if source.is_text and source.header:
-                    _refuse_second_header(columns["user"], source.header[positions["user"]])
-            if keep is not None:
-                rows = rows[keep]
-                columns = {role: column.filter(keep) for role, column in columns.items()}
-            ratings, times = columns.get("rating"), columns.get("time")
+            unpack = layouts.wide_rows if self.layout == "wide" else layouts.list_rows
+            rows = unpack(source, piece, self)
+        with rows.locating():
+            if source.header and "user" in found and not {"rating", "weight"} & set(found):
+                rows.refuse_header("user", source.header[found["user"]])
+            for role in ("rating", "weight"):
+                if role in rows.columns:
+                    self._read_amounts(rows, role)
+            if "event" in rows.columns:
+                self._weigh_events(rows)
+            sides = [side for side in ("user", "item") if side in rows.columns]
+            for side in sides:
+                self._check_ids(rows, side)
+            if "time" in rows.columns:
+                # `to_frame` writes numbers of any kind under the name "time".
+                may_be_serial = source.form == "sheet" or "time" not in (source.header or [])
+                seconds = times.times_from(rows.columns["time"], time_formats, self, may_be_serial)
+                rows.convert("time", seconds, ~np.isfinite(seconds), "a bad time", times.problem)
+            if self.layout != "long":
+                rows.count_unused("nothing for the user")
+            ids, columns = [self._ids(rows, side) for side in sides], rows.columns
             return Batch(
-                self._ids_from(columns["user"], "user", source.is_text),
-                self._ids_from(columns["item"], "item", source.is_text or self.layout == "wide"),
-                None if ratings is None else as_values(ratings.to_numpy()),
-                None if times is None else cells.times_from(times, time_formats),
-                skipped,
+                ids[0] if "user" in sides else pa.repeat(ONE_PERSON, len(rows)),
+                ids[-1],
+                as_values(columns["rating"]) if "rating" in columns else None,
+                as_values(columns["weight"], "weight") if "weight" in columns else None,
+                columns.get("time"),
+                columns.get("year"),
+                rows.skipped,
             )
-        except RowError as error:
-            raise ValueError(f"{piece.place(rows[error.row])}: {error.problem}") from None
 
-    def _ratings_from(self, column: pa.Array) -> pa.Array:
-        """Doubles, with null for an empty cell or the mark for a missing one."""
-        marks = [] if self.missing is None else [str(self.missing)]
-        marks += ["NA", "NaN", "nan"] * (self.layout == "wide")
-        if marks and cells.is_arrow_text(column.type):
+    def _read_amounts(self, rows: Rows, role: str) -> None:
+        column = rows.columns[role]
+        marks = [] if self.missing is None else np.array(self.missing, object, ndmin=1).tolist()
+        if marks and is_arrow_text(column.type):
             column = cells.trimmed(column)
-            column = pc.if_else(pc.is_in(column, pa.array(marks, column.type)), None, column)
-        numbers = cells.numbers_from(column, "rating")
-        if numeric := [float(mark) for mark in marks if mark == "nan" or NUMBER.fullmatch(mark)]:
-            numbers = pc.if_else(pc.is_in(numbers, pa.array(numeric)), None, numbers)
-        return numbers
+            is_mark = pc.is_in(column, pa.array(list(map(str, marks)), column.type))
+            column = cells.without(column, cells.mask_of(is_mark))
+        numbers, is_word = numbers_from(column, role, self, is_amount=role == "weight")
+        for mark in marks:
+            with suppress(ValueError):
+                numbers = np.where(numbers.astype("f4") == np.float32(mark), np.nan, numbers)
+        rows.convert(
+            role,
+            numbers,
+            is_word | (np.abs(numbers) > MAX_RATING) if self.skip_bad_rows else is_word,
+            f"a bad {role}",
+            lambda cell: (
+                f"the {role} {cell} is not a number; missing= (--missing) names a mark for a gap"
+            ),
+        )
+        reason = None if self.layout == "wide" else f"an empty {role}"
+        rows.drop(np.isnan(rows.columns[role]), reason)
 
-    def _ids_from(self, column: pa.Array, what: str, from_text: bool) -> Ids:
-        ids = cells.ids_from(column, what, from_text)
-        wanted = ID_TYPES[getattr(self, f"{what}_type")]
-        if wanted is str:
-            return to_arrow(ids, text=True)
-        if wanted is int and is_text(ids):
-            return cells.cast(to_arrow(ids, text=True), pa.int64(), f"{what} id").to_numpy()
-        return ids
+    def _weigh_events(self, rows: Rows) -> None:
+        listed = self.event_weights or {}
+        written = cells.trimmed(cells.as_text(rows.columns["event"]))
+        places = pc.index_in(written, pa.array(list(map(str, listed)))).fill_null(-1).to_numpy()
+        rows.convert(
+            "event",
+            as_values(list(listed.values()), "event weight")[places],
+            places < 0,
+            "an unlisted type of event",
+            lambda cell: (
+                f"the event {cell} is not in event_weights= (--event-weight), "
+                "where a weight of 0 leaves a type out"
+            ),
+        )
+        rows.drop(rows.columns["event"] == 0, "a type of event that weighs 0")
+        rows.columns["weight"] = rows.columns.pop("event") * rows.columns.get("weight", 1)
+
+    def _check_ids(self, rows: Rows, side: str) -> None:
+        wanted = ID_TYPES[getattr(self, f"{side}_type")]
+        rows.check_ids(side, side, self._is_text(rows.source, side), wanted is not str)
+        if wanted is int and is_arrow_text((column := rows.columns[side]).type):
+            plain = pc.replace_substring_regex(column, r"^(?:\+|(-))?0*(\d+)(?:\.0*)?$", r"\1\2")
+            numbers, exact = parse_integers(plain)
+            problem = f"the {side} id {{}} is not a whole number".format
+            rows.convert(side, pa.array(numbers), ~exact, f"a bad {side} id", problem)
+
+    def _ids(self, rows: Rows, side: str) -> Ids:
+        ids = cells.ids_from(rows.columns[side], side, self._is_text(rows.source, side))
+        is_str = ID_TYPES[getattr(self, f"{side}_type")] is str
+        return to_arrow(ids, text=True) if is_str else ids
+
+    def checked_together(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The batches that have rows, with a report on the rest at the end."""
+        shapes, skipped, count = set(), Counter[str](), 0
+        for batch in batches:
+            skipped += batch.skipped
+            if size := len(batch.users):
+                shapes.add(tuple(batch.amounts()))
+                if len(shapes) > 1:
+                    raise ValueError(
+                        "only some files have ratings, weights or times; rating=False "
+                        f"(--no-ratings) and weight=False (--no-weights) ignore the first two, and "
+                        f"{times.HOW_TO_IGNORE}"
+                    )
+                if self.layout == "lists" and self.time is not False:
+                    batch = batch._replace(times=np.arange(count, count + size, dtype=np.float64))
+                count += size
+                yield batch
+        report(skipped)
+        if not count:
+            raise ValueError("there are no ratings")
 
     def assemble(self, batches: Iterable[Batch], from_file: bool) -> Events:
-        users, items, values, times, _ = zip(*batches, strict=True)
-        joined = parallel_map(
-            lambda parts: None if parts[0] is None else join_ids(parts),
-            [users, items, values, times],
-        )
-        del users, items, values, times
+        parts = [{"users": one.users, "items": one.items} | one.amounts() for one in batches]
+        names = list(parts[0])
+        joined = parallel_map(lambda name: join_ids([part.pop(name) for part in parts]), names)
         inferred = self.inferred_types if from_file else (False, False)
-        return Events.encode(
-            joined.pop(0), joined.pop(0), inferred, values=joined[0], times=joined[1]
+        amounts = dict(zip(names[2:], joined[2:], strict=True))
+        return self.settled(Events.encode(joined.pop(0), joined.pop(0), inferred, **amounts))
+
+    def whole_ids(self, side: str, ids: Ids) -> Ids:
+        """Integers for ids such as 7.0, unless the file or the caller gave them a type."""
+        is_inferred = getattr(self, f"{side}_type") is None and side in self.findings.text_ids
+        return cells.whole_ids(ids, side) if is_inferred else ids
+
+    def settled(self, events: Events, allocate: Allocate = np.empty) -> Events:
+        """What only all rows together show: the type of the ids, and what the numbers are."""
+        for side in ("user", "item"):
+            known, indices = (getattr(events, f"{side}_{p}") for p in ("vocabulary", "indices"))
+            if known.is_text and not is_text(ids := self.whole_ids(side, known.bulk)):
+                known, places = Vocabulary.encode(ids, side, known.from_file)
+                for at in spans(len(indices)):
+                    indices[at] = places[indices[at]]
+                events = replace(events, **{f"{side}_vocabulary": known})  # type: ignore[arg-type]
+        if self.layout == "wide" or self.findings.is_sparse:
+            return kinds.of_matrix(events, self.kind, self.findings.is_sparse, allocate)
+        if self.kind == "weights":
+            return kinds.as_weights(events)
+        place, values = self.findings.unnamed_values, events.values
+        if self.kind or place is None or values is None or not kinds.has_long_tail(values):
+            return events
+        raise ValueError(
+            f"column {place} (from 0) holds mostly small numbers and some up to "
+            f"{extremes(values)[1]:g}, like counts and unlike a rating scale. Read them as "
+            f"weights of interactions with weight={place} (--weight-column {place}), or as "
+            f"ratings with rating={place} (--rating-column {place})"
         )
+
+    def frame_batches(self, frame: Any) -> Iterator[Batch]:
+        source = frame_source(frame, starts_with_labels=self.layout == "wide")
+        return self.checked_together(self.batches(source))
 
     def read_frame(self, frame: Any) -> Events:
-        has_labels = self.layout == "wide" and type(getattr(frame, "index", 0)).__name__ == "Index"
-        source = frame_source(frame, index_is_column=has_labels)
-        return self.assemble(checked_together(self.batches(source)), from_file=False)
-
-
-def checked_together(batches: Iterable[Batch]) -> Iterator[Batch]:
-    kinds, skipped = set(), 0
-    for batch in batches:
-        skipped += batch.skipped
-        if len(batch.users):
-            kinds.add((batch.values is None, batch.times is None))
-            if len(kinds) > 1:
-                raise ValueError("only some files have ratings or times; time=False ignores times")
-            yield batch
-    if not kinds:
-        raise ValueError("there are no ratings")
-    if skipped:
-        warn(f"skipped {skipped:,} row(s) with an empty rating")
-
-
-def _filled(column: pa.Array) -> np.ndarray:
-    return cells.trimmed(column).is_valid().to_numpy(zero_copy_only=False)
-
-
-def _rated_rows(columns: dict[str, pa.Array], written: pa.Array) -> tuple[np.ndarray | None, int]:
-    """A mask of the rows with a rating (None if all have one), and how many lack only that."""
-    if not columns["rating"].null_count:
-        return None, 0
-    return _filled(columns["rating"]), int((_filled(columns["user"]) & ~_filled(written)).sum())
-
-
-def _refuse_second_header(users: pa.Array, name: str) -> None:
-    if (row := pc.index(users, name).as_py()) >= 0:
-        raise RowError(row, "the header appears again; give joined files separately")
-
-
-def _with_items_from_headings(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-    first = columns["user"]
-    is_heading = pc.ends_with(first, ":")
-    items = pc.fill_null_forward(pc.if_else(is_heading, pc.utf8_rtrim(first, ":"), None))
-    return columns | {"user": pc.if_else(is_heading, "", first), "item": items}
-
-
-def _unpivoted(source: Source, piece: Piece) -> tuple[dict[str, pa.Array], np.ndarray]:
-    """The filled cells of a wide table as columns, and the row of each."""
-    if not source.header or source.width < 2:
-        raise ValueError("a wide table needs a header: the user column, then one for each item")
-    users, *ratings = piece.parse(list(range(source.width)))
-    if len({column.type for column in ratings}) > 1:
-        ratings = [column.cast(pa.string()) for column in ratings]
-    stacked = cells.trimmed(pa.concat_arrays(ratings))
-    filled = np.flatnonzero(stacked.is_valid().to_numpy(zero_copy_only=False))
-    items, rows = np.divmod(filled, max(len(users), 1))
-    names = pa.array(source.header[1:])
-    return {
-        "user": users.take(rows),
-        "item": names.take(items),
-        "rating": stacked.take(filled),
-    }, rows
+        return self.assemble(self.frame_batches(frame), from_file=False)

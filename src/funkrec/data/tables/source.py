@@ -3,10 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import pyarrow as pa
 
+from funkrec.core.checks import check_choice, check_whole
+
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+FIRST_ROWS = 20
+
+Layout = Literal["long", "wide", "lists"]
 
 
 @dataclass
@@ -15,6 +21,7 @@ class Piece:
 
     parse: Callable[[list[int]], list[pa.Array]]  # the columns at these positions
     place: Callable[[int], str]
+    malformed: int = 0  # the lines that `parse` left out
 
 
 @dataclass
@@ -24,4 +31,43 @@ class Source:
     first_rows: list[list[str]]
     pieces: Iterator[Piece]
     is_text: bool = False  # else the columns come with their types
-    under_item_headings: bool = False  # the Netflix Prize layout
+    form: Literal["table", "netflix", "sheet", "sparse"] = "table"
+    partitions: int = 0  # how many of the last columns come from folder names
+
+    def first_cells(self, place: int) -> list[str]:
+        return [row[place] for row in self.first_rows[:FIRST_ROWS] if row[place]]
+
+
+@dataclass(kw_only=True)
+class TableOptions:
+    """How a table is written, whatever it holds. `read_ratings` describes the options."""
+
+    layout: Layout = "long"
+    separator: str | None = None
+    encoding: str | None = None
+    quotes: bool | None = None
+    decimal: str | None = None
+    skip_lines: int | None = None
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("layout", self.layout, ["long", "wide", "lists"])
+        check_choice("quotes", self.quotes, [None, True, False])
+        check_choice("decimal", self.decimal, [None, ".", ","])
+        check_whole("skip_lines", self.skip_lines or 0, 0)
+
+    def is_header(self, row: list[str]) -> bool:
+        raise NotImplementedError
+
+    def hint(self, keyword: str, flag: str) -> str:
+        """An option as Python and the command line spell it."""
+        return f"{keyword} (--{flag})"
+
+    @property
+    def how_else(self) -> str:
+        """Another way to read rows that differ in length."""
+        return ""
+
+    @property
+    def how_to_skip(self) -> str:
+        return f"{self.hint('skip_bad_rows=True', 'skip-bad-rows')} skips and counts such rows"

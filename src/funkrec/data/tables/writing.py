@@ -1,7 +1,10 @@
-"""Writes tables, a piece at a time, as CSV, JSON or Parquet."""
+"""Writes tables, a piece at a time, as CSV, JSON, Parquet or a spreadsheet."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import numpy as np
@@ -9,10 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from funkrec.core.errors import warn
+from funkrec.data.ids import is_arrow_text
+from funkrec.data.tables.formulas import defused
+
 Pieces = Iterable[Mapping[str, Any]]
 
-# What a spreadsheet would run as a formula. A plain negative number is left alone.
-FORMULA = r"^\s*([=+@]|-.*[^0-9.])|^[\t\r]"
+SHEET_ROWS, SHEET_CELL = 2**20 - 1, 2**15 - 1  # Excel's limits, below a header and in characters
+ID_COLUMN = re.compile(r"(.*_)?(user|item|query|neighbour|id)")
 
 
 def _tables(pieces: Pieces) -> Iterator[pa.Table]:
@@ -23,35 +30,47 @@ def _tables(pieces: Pieces) -> Iterator[pa.Table]:
     return (pa.table({name: column(values) for name, values in piece.items()}) for piece in pieces)
 
 
-def _as_csv(table: pa.Table) -> pa.Buffer:
-    quoting = "none"
+def _write_rows(table: pa.Table, file: IO[bytes]) -> int:
+    """Write CSV without a header, and return how many cells were defused."""
+    quoting, count = "none", 0
     for place, column in enumerate(table.columns):
-        if pa.types.is_string(column.type):
-            marked = pc.binary_join_element_wise("'", column, "")
-            column = pc.if_else(pc.match_substring_regex(column, FORMULA), marked, column)
-            table = table.set_column(place, table.column_names[place], column)
+        if is_arrow_text(column.type):
+            column, changed = defused(column.cast(pa.large_string()))
+            table, count = (
+                table.set_column(place, table.column_names[place], column),
+                count + changed,
+            )
             if pc.any(pc.match_substring_regex(column, '[",;\t\r\n]')).as_py():
                 quoting = "needed"
     sink = pa.BufferOutputStream()
     pa.csv.write_csv(table, sink, pa.csv.WriteOptions(include_header=False, quoting_style=quoting))
-    return sink.getvalue()
+    file.write(sink.getvalue())
+    return count
 
 
 def write_csv(pieces: Pieces, file: IO[bytes], *, header: bool = True) -> None:
+    count = 0
     for table in _tables(pieces):
         if header:
-            file.write(_as_csv(pa.table({name: [name] for name in table.column_names})))
-        file.write(_as_csv(table))
+            count += _write_rows(pa.table({name: [name] for name in table.column_names}), file)
+        count += _write_rows(table, file)
         header = False
+    if count:
+        warn(
+            f"put an apostrophe before {count:,} cell(s) that a spreadsheet would run. "
+            "funkrec takes it off when reading; .xlsx, .parquet and .json hold the exact text"
+        )
+
+
+def _as_printed(column: pa.Array) -> pa.Array:
+    """Single precision as it prints, and not widened to 17 digits."""
+    return column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column
 
 
 def write_json(pieces: Pieces, file: IO[bytes]) -> None:
     opening = b"["
     for table in _tables(pieces):
-        for place, column in enumerate(table.columns):
-            if column.type == pa.float32():  # as printed, not widened to 17 digits
-                short = column.cast(pa.string()).cast(pa.float64())
-                table = table.set_column(place, table.column_names[place], short)
+        table = pa.table(list(map(_as_printed, table.columns)), table.column_names)
         if len(table):
             file.write(opening + json.dumps(table.to_pylist(), ensure_ascii=False)[1:-1].encode())
             opening = b", "
@@ -69,4 +88,45 @@ def write_parquet(pieces: Pieces, file: IO[bytes]) -> None:
             writer.write(table)
 
 
-WRITERS: dict[str, Any] = {"csv": write_csv, "json": write_json, "parquet": write_parquet}
+def write_xlsx(pieces: Pieces, file: IO[bytes]) -> None:
+    """Ids and text go into text cells, which a spreadsheet neither runs nor rounds."""
+    from xlsxwriter import Workbook
+
+    tables, count = [], 0
+    for table in _tables(pieces):
+        if (count := count + len(table)) > SHEET_ROWS:
+            raise ValueError(f"a sheet holds only {SHEET_ROWS:,} rows: write .csv or .parquet")
+        tables.append(table)
+    with TemporaryDirectory() as folder:
+        options = {"constant_memory": True, "tmpdir": folder, "nan_inf_to_errors": True}
+        with Workbook(file, options) as book:
+            sheet, as_text = book.add_worksheet(), book.add_format({"num_format": "@"})
+            header = [table.column_names for table in tables[:1]]
+            for row, cells in enumerate(chain(header, *map(_sheet_rows, tables))):
+                for column, cell in enumerate(cells):
+                    if not isinstance(cell, str):
+                        sheet.write(row, column, cell)
+                    elif len(cell) > SHEET_CELL:
+                        raise ValueError(f"a sheet's cell holds only {SHEET_CELL:,} characters")
+                    elif cell.startswith("<r>"):  # XlsxWriter would take it for its own markup
+                        sheet.write_rich_string(row, column, "<", "r", cell[2:], as_text)
+                    else:
+                        sheet.write_string(row, column, cell, as_text)
+
+
+def _sheet_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    def cells(name: str, column: pa.Array) -> list[Any]:
+        if pa.types.is_integer(column.type):
+            is_long = np.abs(column.to_numpy().astype(float)).max(initial=0) >= 1e15
+            column = column.cast(pa.string()) if is_long or ID_COLUMN.fullmatch(name) else column
+        return _as_printed(column).to_pylist()
+
+    yield from zip(*map(cells, table.column_names, table.columns), strict=True)
+
+
+WRITERS: dict[str, Any] = {
+    "csv": write_csv,
+    "json": write_json,
+    "parquet": write_parquet,
+    "xlsx": write_xlsx,
+}

@@ -1,0 +1,80 @@
+"""A folder of files as one data set, with columns in folder names such as `rating=5`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from funkrec.data.tables import cells
+from funkrec.data.tables.names import role_of
+from funkrec.data.tables.source import Piece, Source
+from funkrec.files.atomic import PathLike
+
+STORE_INDEX = "index.safetensors"
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def is_store(path: PathLike) -> bool:
+    return (Path(path).expanduser() / STORE_INDEX).is_file()
+
+
+def parts_of(path: PathLike) -> list[PathLike]:
+    """A file itself, or a folder's data files, with part-2 before part-10."""
+    folder = Path(path).expanduser()
+    if not folder.is_dir() or not str(path):
+        return [path]
+    if is_store(folder):
+        raise ValueError(f"{path} is a store: give it alone, and in Python to open_store")
+    if not (parts := list(_files_in(folder))):
+        raise ValueError(f"{path}: the folder holds no files")
+    return [*parts]
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    def order(path: Path) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+    for path in sorted(folder.iterdir(), key=order):
+        if "=" in path.name or not path.name.lower().startswith((".", "_", "readme")):
+            yield from _files_in(path) if path.is_dir() else [path]
+
+
+def with_partitions(source: Source, path: PathLike) -> Source:
+    """The table and the columns that the folders above its file stand for."""
+    folders = takewhile(lambda folder: "=" in folder.name, Path(path).absolute().parents)
+    pairs = [map(unquote, folder.name.split("=", 1)) for folder in folders][::-1]
+    values = {name: value for name, value in pairs if name not in (source.header or [])}
+    if source.header is None and (lost := [name for name in values if role_of(name)]):
+        raise ValueError(f"the partition {lost[0]!r} can only be added to files with a header")
+    if source.header is None or not values:
+        return source
+    texts = [pa.array([None if v == HIVE_NULL else v], pa.string()) for v in values.values()]
+    constants = [text if source.is_text else cells.integers_or_text(text) for text in texts]
+
+    def extended(piece: Piece) -> Piece:
+        def parse(positions: list[int]) -> list[pa.Array]:
+            own = [place for place in positions if place < source.width] or [0]
+            parsed = dict(zip(own, piece.parse(own), strict=True))
+            whole.malformed, size = piece.malformed, len(parsed[own[0]])
+            return [
+                parsed[place]
+                if place in parsed
+                else pa.repeat(constants[place - source.width][0], size)
+                for place in positions
+            ]
+
+        whole = Piece(parse, piece.place)
+        return whole
+
+    return replace(
+        source,
+        header=[*source.header, *values],
+        width=source.width + len(values),
+        first_rows=[[*row, *values.values()] for row in source.first_rows],
+        pieces=map(extended, source.pieces),
+        partitions=len(values),
+    )

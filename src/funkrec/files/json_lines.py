@@ -1,0 +1,94 @@
+"""JSON Lines as a `Source`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from funkrec.core.errors import warn
+from funkrec.data.tables.frames import as_column, first_rows_of
+from funkrec.data.tables.source import Piece, Source, TableOptions
+from funkrec.files.delimited import NoRowsError
+from funkrec.files.unpacking import count_lines
+
+
+def read_json_lines(texts: Iterator[bytes], options: TableOptions) -> Source:
+    def numbered(line: int = 1) -> Iterator[Lines]:
+        for text in texts:
+            if text.strip():
+                yield Lines(text, line, options)
+            line += count_lines(text)
+
+    chunks = numbered()
+    if (first := next(chunks, None)) is None:
+        raise NoRowsError("the file is empty")
+    table = first.parse(None)
+    schema, known = table.schema, set(table.column_names)
+
+    def piece_of(lines: Lines) -> Piece:
+        def parse(positions: list[int]) -> list[pa.Array]:
+            fields = [schema.field(position) for position in positions]
+            found = table if lines is first else lines.parse(pa.schema(fields))
+            for name in set(found.column_names) - known:
+                known.add(name)
+                warn(f"the field {name!r} is not in the first rows, and is not read")
+            piece.malformed, present = len(lines.malformed), set(found.column_names)
+            return [
+                as_column(found[one.name]) if one.name in present else pa.nulls(len(found))
+                for one in fields
+            ]
+
+        piece = Piece(parse, lines.place)
+        return piece
+
+    first_rows = first_rows_of([as_column(column[:100]) for column in table.columns])
+    return Source(schema.names, len(schema), first_rows, map(piece_of, chain([first], chunks)))
+
+
+class Lines:
+    def __init__(self, text: bytes, first_line: int, options: TableOptions) -> None:
+        self.text, self.first_line, self.options = text, first_line, options
+        self.malformed: set[int] = set()
+
+    def _filled(self) -> Iterator[tuple[int, bytes]]:
+        lines = enumerate(self.text.split(b"\n"), self.first_line)
+        return ((n, line) for n, line in lines if line.strip() and n not in self.malformed)
+
+    def place(self, row: int) -> str:
+        return f"line {[n for n, _ in islice(self._filled(), row + 1)][-1]}"
+
+    def parse(self, wanted: pa.Schema | None) -> pa.Table:
+        """By Arrow where it can: all fields, or only those wanted if another changes its type."""
+        from pyarrow.json import ParseOptions, ReadOptions, read_json
+
+        only_wanted = ParseOptions(explicit_schema=wanted, unexpected_field_behavior="ignore")
+        for how in [None] if wanted is None else [None, only_wanted]:
+            with suppress(pa.ArrowException):
+                table = read_json(
+                    pa.py_buffer(self.text), ReadOptions(False, len(self.text) + 1), how
+                )
+                if not any(map(_is_rounded, table.columns)):
+                    return table
+        records = [one for one in map(self._record, self._filled()) if one is not None]
+        names = dict.fromkeys(chain.from_iterable(records)) if wanted is None else wanted.names
+        return pa.table({name: as_column([one.get(name) for one in records]) for name in names})
+
+    def _record(self, numbered: tuple[int, bytes]) -> dict[str, Any] | None:
+        number, line = numbered
+        with suppress(ValueError, RecursionError):
+            if isinstance(record := json.loads(line), dict):
+                return record
+        if not self.options.skip_bad_rows:
+            problem = f"is not a JSON object: {line.decode()[:80]!r}; {self.options.how_to_skip}"
+            raise ValueError(f"line {number} {problem}")
+        self.malformed.add(number)
+        return None
+
+
+def _is_rounded(column: pa.ChunkedArray) -> bool:
+    """Arrow reads an integer past 64 bits as a double."""
+    return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**63
