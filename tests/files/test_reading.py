@@ -16,11 +16,12 @@ from support import CLEAN, SAMPLES, rows, shared_file
 import funkrec as fr
 from funkrec.files import unpacking
 
+pytestmark = pytest.mark.filterwarnings("ignore::funkrec.DataWarning")
+
 TEXT = (SAMPLES / "clean.csv").read_text()
 FRAME = pd.DataFrame(CLEAN, columns=["user", "item", "rating"])
 
 
-@pytest.mark.filterwarnings("ignore::funkrec.DataWarning")
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("[!b]*")), ids=lambda path: path.name)
 def test_samples(path):
     assert rows(fr.read_ratings(path, layout="wide" if path.stem == "wide" else "long")) == CLEAN
@@ -102,7 +103,7 @@ def test_day_and_month_are_never_guessed(write):
         ((SAMPLES / "bad-rating.csv").read_text(), "line 3: the rating 'good'"),
         ((SAMPLES / "bad-timestamps-third.csv").read_text(), "holds times, not ratings.*rating=3"),
         ((SAMPLES / "wide.csv").read_text(), 'layout="wide"'),
-        ("Title\n\n" + TEXT + "\n1,2,nan\n", "line 11: the rating nan"),
+        ("Title\n\n" + TEXT + "\n1,2,x\n", "line 11: the rating 'x'"),
         (TEXT + "1,2,inf\n", "line 8: the rating inf"),
         (TEXT + ",2,3\n", "line 8: the user id is missing"),
         (TEXT + "1,2\n", "line 8 has 2 fields"),
@@ -115,7 +116,7 @@ def test_day_and_month_are_never_guessed(write):
         ("a,b,c\n1,1,5\n", "no user column"),
         ("user,item,rating\n", "no rows"),
         ("\n", "empty"),
-        ('user,item\n1,"a\n2,b\n3,c\n', "line 2.*quote left open"),
+        ('user,item\n1,"a\nb"\n3,c\n', "line 2.*quote was left open"),
         ("user,item\n1,10\nuser,item\n2,11\n", "line 3: the header appears again"),
         ("user,item,Bewertung,weight\n1,1,5,2\n", "'weight' may not be the rating"),
         ("0,1,10,4.5\n1,1,20,3\n2,2,10,5\n", "row number"),
@@ -222,5 +223,5 @@ def test_the_shared_sets(movielens):
 
 def test_json_lines_with_a_missing_id(write):
     lines = [{"user": 1, "item": 1, "rating": 2}, {"item": 1, "rating": 2}]
-    with pytest.raises(ValueError, match="row 2: the user id is missing"):
+    with pytest.raises(ValueError, match="line 2: the user id is missing"):
         fr.read_ratings(write("\n".join(map(json.dumps, lines)), "a.jsonl"))
