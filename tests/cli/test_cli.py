@@ -11,7 +11,7 @@ from support import SAMPLES, bits, rmse
 
 import funkrec as fr
 from funkrec.cli import run
-from funkrec.models import MODEL_NAMES
+from funkrec.models.registry import OWN_MODELS
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_train_reports_on_held_out_ratings_and_saves_all(funkrec, small):
     assert column(report, "rmse", float) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
+@pytest.mark.parametrize("name", OWN_MODELS)
 def test_every_model_trains_and_recommends(funkrec, name):
     funkrec(f"train ratings.csv --model {name} --items films.csv -o new")
     model = fr.load("new")
@@ -126,7 +126,7 @@ def test_evaluate_compare_and_tune(funkrec, small):
     )
     folds = funkrec("evaluate ratings.csv -m baseline --folds 2")
     table = funkrec("compare ratings.csv --items films.csv --folds 2 --plot table.png")
-    assert column(table, "model", str) == list(MODEL_NAMES)
+    assert column(table, "model", str) == list(OWN_MODELS)
     assert table[-2]["rmse"] == folds[0]["value"]
     tuned = fr.tune(fr.Baseline(), small, trials=4).damping
     assert funkrec("tune ratings.csv -m baseline --trials 4") == [

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import CLEAN, ROOT, rows
 
 import funkrec as fr
-from funkrec.files.archive import read_archive, write_archive
-from funkrec.models import MODEL_NAMES
+from funkrec.files.archive import VERSIONS, read_archive, write_archive
+from funkrec.models.registry import OWN_MODELS
 
 FROZEN = ROOT / "tests/frozen"
 
@@ -44,21 +44,22 @@ def test_damage_is_found_or_harmless(saved, write, where, flip, cut):
         assert "damaged" in str(error) or "upgrade" in str(error)
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
+@pytest.mark.parametrize("name", OWN_MODELS)
 def test_arrays_that_do_not_fit_never_reach_a_kernel(name, tmp_path):
-    content = read_archive(FROZEN / f"{name}.safetensors", "model", 1)
-    parts = [content, *(part for part in content.values() if isinstance(part, dict))]
+    content = read_archive(FROZEN / f"{name}.safetensors", "model")
+    state = content["state"] or {}
+    parts = [content["trainset"], state, *(p["state"] for k, p in state.items() if "_model" in k)]
     arrays = [(part, key) for part in parts for key in part if isinstance(part[key], np.ndarray)]
     for part, key in arrays:
         whole, part[key] = part[key], part[key][:-1]
-        write_archive(tmp_path / "model", "model", 1, content)
+        write_archive(tmp_path / "model", "model", content)
         with pytest.raises(ValueError, match="wrong type or shape"):
             fr.load(tmp_path / "model")
         part[key] = whole
     assert arrays
 
 
-def test_foreign_and_newer_files(write, tmp_path):
+def test_foreign_and_newer_files(write, tmp_path, monkeypatch):
     safetensors.numpy.save_file({"weights": np.ones(2)}, tmp_path / "other")
     for path in (
         tmp_path / "other",
@@ -67,7 +68,9 @@ def test_foreign_and_newer_files(write, tmp_path):
     ):
         with pytest.raises(ValueError, match="not a funkrec model"):
             fr.load(path)
-    write_archive(tmp_path / "newer", "model", 2, {})
+    with monkeypatch.context() as patch:
+        patch.setitem(VERSIONS, "model", 99)
+        write_archive(tmp_path / "newer", "model", {"factors": np.ones(1)})
     with pytest.raises(ValueError, match="upgrade funkrec"):
         fr.load(tmp_path / "newer")
 
@@ -92,7 +95,7 @@ def test_file_modes_follow_the_umask_or_the_old_file(saved, write):
     assert fresh.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
+@pytest.mark.parametrize("name", OWN_MODELS)
 def test_frozen_models_of_format_1(name):
     expected = json.loads((FROZEN / "expected.json").read_text())[name]
     model = fr.load(FROZEN / f"{name}.safetensors")

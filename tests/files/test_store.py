@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from support import CLEAN, SAMPLES, bits, rows
 
 import funkrec as fr
-from funkrec.training import descent
+from funkrec.training import threads
 
 
 @pytest.mark.parametrize("objective", ["rating", "ranking"])
 def test_a_store_trains_to_the_same_bits(store, medium, objective, monkeypatch):
     model = fr.FunkSVD(rank=8, epochs=2, objective=objective)
     expected = bits(model.fit(medium))
-    monkeypatch.setattr(descent, "WORK_PER_CALL", 1 << 20)  # so that it reads ahead
+    monkeypatch.setattr(threads, "WORK_PER_CALL", 1 << 20)  # so that it reads ahead
     assert bits(model.fit(store)) == expected
     assert store.fingerprint() == medium.fingerprint()
 

@@ -8,7 +8,7 @@ from support import bits
 
 import funkrec as fr
 from funkrec.synthetic import generate
-from funkrec.training import descent
+from funkrec.training import threads
 from funkrec.training.schedule import in_squares
 
 
@@ -91,12 +91,12 @@ def test_same_bits_for_any_threads_row_order_or_grouping(triplets, medium, objec
                 runner.users.part(firsts[0], firsts[0] + side),
                 runner.items.part(firsts[1], firsts[1] + side),
             )
-            losses.extend(descent.run_tasks(runner.blocks, square, *spans, rule, 2))
+            losses.extend(threads.run_tasks(runner.blocks, square, *spans, rule, 2))
         return losses
 
-    monkeypatch.setattr(descent, "WORK_PER_CALL", 1 << 20)
+    monkeypatch.setattr(threads, "WORK_PER_CALL", 1 << 20)
     assert fit() == expected
-    monkeypatch.setattr(descent.LocalRunner, "run_epoch", run_in_squares)
+    monkeypatch.setattr(threads.ThreadRunner, "run_tasks", run_in_squares)
     for side in (1, 2, 4):  # noqa: B007
         assert fit() == expected
 

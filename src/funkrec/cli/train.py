@@ -208,9 +208,8 @@ def update(
         raise ValueError(f"{type(model).__name__} cannot be updated: train it again")
     earlier, ratings = model.pairs_since_fit, reading.read(files)
     model.update(ratings).save(output)
-    note(
-        f"Saved {output}: {model.pairs_since_fit - earlier:,} of {len(ratings):,} pairs were new or changed"
-    )
+    changed = model.pairs_since_fit - earlier
+    note(f"Saved {output}: {changed:,} of {len(ratings):,} pairs were new or changed")
 
 
 @with_groups

@@ -14,7 +14,7 @@ from funkrec.linalg.csr import CSR
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """A row of distinct items, sorted by index, for each person; with their order if it is known."""
+    """A row of distinct items, sorted by index, for each person; with their order, if known."""
 
     matrix: CSR  # of ratings or weights
     times: np.ndarray | None = None  # of each pair's last event

@@ -76,7 +76,7 @@ class Estimator(Options):
         check_threads(self.threads)
 
     def learn(self, ratings: Ratings) -> Any:
-        """Return the fitted state: a dataclass of arrays, numbers and text, named in the annotation.
+        """Return the fitted state: a dataclass, which the return annotation names.
 
         `self.trainset` is set already. The state becomes `self.state`, and its fields become
         attributes of the model.
@@ -85,7 +85,7 @@ class Estimator(Options):
 
     @classmethod
     def takes(cls, name: str) -> bool:
-        """Whether `fit` can use this input: `"validation"`, `"init"`, `"checkpoint"` or `"client"`."""
+        """Whether `fit` can use this further argument, such as `"checkpoint"`."""
         return name in inspect.signature(cls.learn).parameters
 
     def fit(
@@ -229,7 +229,7 @@ class Estimator(Options):
             except (ValueError, TypeError, NameError) as error:
                 raise TypeError(
                     f"{type(self).__name__} could not be loaded again: {error}. Its learn method "
-                    "must name the state's dataclass as its return type, and the fields' types must fit"
+                    "must name the state's class as its return type, and the types must fit"
                 ) from error
         write_archive(path, "model", content)
 

@@ -1,4 +1,4 @@
-"""`Model`: predictions, lists and similar items in the caller's ids, from a few methods over indices."""
+"""`Model`: predictions and lists in the caller's own ids, from a few methods over indices."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -63,7 +63,7 @@ class Model(Estimator):
         return None
 
     def nearest_items(self, items: np.ndarray, n: int) -> Best:
-        """For `similar_items`: the n nearest to each item, padded with -1, and how alike they are."""
+        """For `similar_items`: the n nearest to each item, padded with -1, and how alike."""
         return self._scoring.nearest_by_cosine(items, n)
 
     @property

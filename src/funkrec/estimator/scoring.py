@@ -103,7 +103,7 @@ class Scoring(NamedTuple):
         return self.model.rate_pairs(*pairs).reshape(len(users), len(items))
 
     def directions(self) -> np.ndarray:
-        """For diversity. Without the model's own vectors, items are alike if their audiences are."""
+        """For diversity. Without the model's vectors, items are alike if their audiences are."""
 
         def make() -> np.ndarray:
             if (vectors := self.model.item_vectors()) is None:

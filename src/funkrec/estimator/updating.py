@@ -1,4 +1,4 @@
-"""`update`: a fitted model takes in further ratings, in one step that readers never see half done."""
+"""`update`: a fitted model takes in further ratings, in one step for its readers."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ MOST_ENTRIES_APART = 1 << 19
 
 
 def absorbing(model: Any, trainset: Trainset, changes: Changes) -> Any:
-    """The model that has learnt the changes, through its `absorb`. The trainset has them already."""
+    """The model that has learnt the changes, through `absorb`. The trainset has them."""
     model = model.with_state(grown(model.state, trainset), trainset)
     return model.with_state(model.absorb(changes))
 
@@ -40,7 +40,7 @@ def update(target: Any, ratings: Ratings) -> None:
     trainset = target.trainset
     if trainset.pairs_since_fit > RETRAIN_SHARE * trainset.pairs_at_fit:
         warn(
-            f"a retrain is due: updates have added or changed over {RETRAIN_SHARE:.0%} of the pairs "
-            "that the model was fitted on. fit(ratings, init=model) starts from what it knows",
+            f"a retrain is due: updates have added or changed over {RETRAIN_SHARE:.0%} of the "
+            "pairs that the model was fitted on. fit(ratings, init=model) is a warm start",
             RetrainWarning,
         )

@@ -217,7 +217,7 @@ class ItemKNN(Neighbourhood):
 
     @cached_property
     def _near_items(self) -> tuple[CSR, np.ndarray]:
-        """Each item's nearest items with their similarities, and whether these are worked out yet."""
+        """Each item's nearest items and similarities, and whether these are worked out yet."""
         width = self.trainset.shape[1]
         offsets = np.arange(width + 1) * min(LIST_NEIGHBOURS, width)
         entries = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1], np.float32)

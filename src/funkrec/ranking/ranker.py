@@ -1,4 +1,4 @@
-"""The one ranker: it asks for the candidates' scores, hides what is ruled out, and keeps the best."""
+"""The one ranker: it asks for candidates' scores, hides what is ruled out, and keeps the best."""
 
 from collections.abc import Callable
 from typing import Any
