@@ -11,7 +11,7 @@ from funkrec.data.values import Scale
 from funkrec.kernels import _totals
 from funkrec.linalg.csr import CSR
 
-PREFERENCE_PER_DEVIATION = 0.15  # of the weights' logarithms
+PREFERENCE_PER_DEVIATION = 0.08  # of the weights' logarithms
 PREFERENCE_RANGE = 0.25, 3.0
 DISLIKE = -1.0
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from funkrec.linalg.decomposition import gram
+
 Tree = dict[str, Any]
 
 SAME_IN_TRAINSET = [
@@ -52,7 +54,7 @@ def _model_part_1(old: Tree) -> Tree:
         state = {key: old[key] for key in FACTORS + further}
         state["history"] = [_pairs(epoch) for epoch in old["history"]]
         if name == "TruncatedSVD":
-            state["singular_values"] = np.square(old["item_factors"]).sum(axis=0)
+            state |= {f"{side}_gram": gram(old[f"{side}_factors"]) for side in ("user", "item")}
     elif "user_biases" in old:
         state = {key: old[key] for key in ("user_biases", "item_biases")}
         state["global_mean"] = old["mean_rating"]

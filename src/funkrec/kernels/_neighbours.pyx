@@ -19,6 +19,7 @@ cdef enum Measure:
 
 cdef enum:
     MOMENTS = 4  # sums per row: count, xy, xx, yy. Pearson has a second four, with x and y.
+    SPARE = 8  # places for the sums of rows that are not wanted; several, so that none waits
 
 
 cdef inline double centred(double squares, double total, double count) noexcept nogil:
@@ -70,7 +71,7 @@ cdef class Comparer:
         self.height, self.min_overlap, self.shrinkage = height, min_overlap, shrinkage
         self.stride = 2 * MOMENTS if self.measure == PEARSON else MOMENTS
         # The pages of what a measure does not use are never touched, and cost nothing.
-        sums = np.zeros(height * self.stride + LINE)
+        sums = np.zeros((height + SPARE) * self.stride + LINE)
         self.sums = sums[-sums.ctypes.data // 8 % LINE:]
         self.tables = np.zeros(height * table_levels**2 + 1, np.int32)
         self.similarities, self.ends = np.zeros(height), np.zeros(height, np.int64)
@@ -83,20 +84,30 @@ cdef class Comparer:
 
     cdef void compare(self, const int32_t* columns, const double* xs, int64_t size) noexcept nogil:
         """Fill `similarities` for the `touched` rows: NaN where it is undefined, else shrunk."""
-        cdef int64_t n
-        for n in range(self.touched_count):
-            self.similarities[self.touched[n]] = 0
+        self.forget()
         self.find_touched(columns, size)
         if self.table_levels:
             self.by_table(columns, xs, size)
         elif self.measure == SPEARMAN or self.measure == KENDALL:
             self.by_pairs(columns, xs, size)
-        elif self.measure == COSINE:
-            by_moments(self, columns, xs, size, COSINE)
-        elif self.measure == PEARSON:
-            by_moments(self, columns, xs, size, PEARSON)
         else:
-            by_moments(self, columns, xs, size, self.measure)
+            by_measure(self, columns, xs, size, False)
+
+    cdef void forget(self) noexcept nogil:
+        cdef int64_t n
+        for n in range(self.touched_count):
+            self.similarities[self.touched[n]] = 0
+        self.touched_count = 0
+
+    cdef void want(self, const int32_t* rows, int64_t size) noexcept nogil:
+        """Add rows to `touched`, and note in `overlaps` the place that each has for its sums."""
+        cdef int64_t n, count = self.touched_count
+        cdef int32_t place
+        for n in range(size):
+            place, self.touched[count] = self.overlaps[rows[n]], rows[n]
+            self.overlaps[rows[n]] = place if place else SPARE + count
+            count += place == 0
+        self.touched_count = count
 
     cdef void find_touched(self, const int32_t* columns, int64_t size) noexcept nogil:
         """List the rows that share a column with the query, or all rows if that is less work."""
@@ -205,14 +216,24 @@ cdef class Comparer:
         """
         cdef float[::1] weights = np.empty(neighbours, np.float32)
         cdef int32_t[::1] places = np.empty(neighbours, np.int32)
-        cdef int64_t line, n, start, first, count
+        cdef int64_t line, n, start, size, first, count
         cdef float similarity, total, weight
         cdef Best heap
         with nogil:
             for line in range(queries.shape[0]):
                 if line == 0 or queries[line] != queries[line - 1]:
                     start = offsets[queries[line]]
-                    self.compare(&columns[start], &xs[start], offsets[queries[line] + 1] - start)
+                    size = offsets[queries[line] + 1] - start
+                    if self.measure == SPEARMAN or self.measure == KENDALL:
+                        self.compare(&columns[start], &xs[start], size)
+                    else:  # with the targets' rows alone, however many others there are
+                        self.forget()
+                        n = line
+                        while n < queries.shape[0] and queries[n] == queries[line]:
+                            first = target_offsets[targets[n]]
+                            self.want(&raters[first], target_offsets[targets[n] + 1] - first)
+                            n += 1
+                        by_measure(self, &columns[start], &xs[start], size, True)
                     if skip_self:
                         self.similarities[queries[line]] = 0
                 first = target_offsets[targets[line]]
@@ -231,10 +252,23 @@ cdef class Comparer:
                 averages[line] = total / (weight + damping) if weight > 0 else 0
 
 
-cdef inline void by_moments(
-    Comparer self, const int32_t* columns, const double* xs, int64_t size, Measure measure
+cdef inline void by_measure(
+    Comparer self, const int32_t* columns, const double* xs, int64_t size, bint only_wanted
 ) noexcept nogil:
-    cdef int64_t n, at, stride = 2 * MOMENTS if measure == PEARSON else MOMENTS
+    if self.measure == COSINE:
+        by_moments(self, columns, xs, size, COSINE, only_wanted)
+    elif self.measure == PEARSON:
+        by_moments(self, columns, xs, size, PEARSON, only_wanted)
+    else:
+        by_moments(self, columns, xs, size, self.measure, only_wanted)
+
+
+cdef inline void by_moments(
+    Comparer self, const int32_t* columns, const double* xs, int64_t size, Measure measure,
+    bint only_wanted
+) noexcept nogil:
+    cdef int32_t* places = &self.overlaps[0]
+    cdef int64_t n, at, place, stride = 2 * MOMENTS if measure == PEARSON else MOMENTS
     cdef const int32_t* rows = &self.rows[0]
     cdef const double* ys = &self.values[0]
     cdef double* sums = &self.sums[0]
@@ -249,7 +283,8 @@ cdef inline void by_moments(
         for k in range(stride):
             constant[k], linear[k], square[k] = self.terms[0, k], self.terms[1, k], self.terms[2, k]
         for at in range(self.offsets[columns[n]], self.offsets[columns[n] + 1]):
-            own, y = sums + rows[at] * stride, ys[at]
+            place = max(places[rows[at]], at & (SPARE - 1)) if only_wanted else rows[at]
+            own, y = sums + place * stride, ys[at]
             if measure == COSINE or measure == PEARSON:
                 for k in range(stride):
                     own[k] += (square[k] * y + linear[k]) * y + constant[k]
@@ -257,6 +292,9 @@ cdef inline void by_moments(
                 own[0] += 1
                 own[1] += fabs(x - y) if measure == MANHATTAN else (x - y) * (x - y)
     for n in range(self.touched_count):
-        sums = &self.sums[self.touched[n] * stride]
-        self.record(self.touched[n], from_moments(sums, measure), sums[0])
-        memset(sums, 0, stride * sizeof(double))
+        own = sums + (SPARE + n if only_wanted else self.touched[n]) * stride
+        self.record(self.touched[n], from_moments(own, measure), own[0])
+        memset(own, 0, stride * sizeof(double))
+        if only_wanted:
+            places[self.touched[n]] = 0
+    memset(sums, 0, SPARE * stride * sizeof(double))

@@ -34,8 +34,8 @@ class Neighbourhood(Model):
         min_overlap: the fewest shared ratings for which a similarity is defined.
         shrinkage: a similarity from n shared ratings is multiplied by n / (n + shrinkage).
         caution: added to the sum of the similarities, so that a few faint ones move little.
-        sample: of those who rated an item, only so many count as neighbours: the ones with the most
-            ratings. Likewise for the items of a user. None lets all count, in quadratic time.
+        sample: a prediction draws on at most this many of an item's raters, or of a user's items:
+            those with the most ratings. None takes all, in time that grows with the square.
         damping: as for `Baseline`.
     """
 
@@ -44,7 +44,7 @@ class Neighbourhood(Model):
     min_overlap: int = 2
     shrinkage: float = 100.0
     caution: float = 0.2
-    sample: int | None = 512
+    sample: int | None = 1024
     damping: float = 3.0
 
     traits = Traits(takes_item_rows=True)
@@ -78,9 +78,10 @@ class Neighbourhood(Model):
     def _items(self) -> Side:
         return Side(self, "item")
 
-    @property
+    @cached_property
     def _side(self) -> Side:
-        return self._users if self.compares == "user" else self._items
+        """For predictions."""
+        return Side(self, self.compares, self.sample)
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
         """Two matrices whose product is the score: people by neighbours, and those by items."""
@@ -193,21 +194,20 @@ class UserKNN(Neighbourhood):
         matrix = self.trainset.histories.matrix
         return matrix.with_values(self.trainset.preferences(matrix.values))
 
-    def _queries(self, query: Query) -> Any:
-        rows = self._residuals(query) if self._users.on_residuals else query.targets
-        return self._users.similarities.queries(rows)
+    def _queries(self, query: Query, side: Side) -> Any:
+        rows = self._residuals(query) if side.on_residuals else query.targets
+        return side.similarities.queries(rows)
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
         side, is_known = self._users, query.users is not None
-        queries = side.queries if is_known else self._queries(query)
+        queries = side.queries if is_known else self._queries(query, side)
         which = query.users if is_known else np.arange(len(query), dtype=np.int32)
         nearest = side.similarities.nearest(queries, which, LIST_NEIGHBOURS, is_known, 1)
         return _positive(*nearest, self.trainset.shape[0]), self._preferences
 
     def _departures(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._users.averages(
-            self._queries(query), lines, False, items, self._users.residuals
-        )
+        side = self._side
+        return side.averages(self._queries(query, side), lines, False, items, side.residuals)
 
 
 class ItemKNN(Neighbourhood):
@@ -235,4 +235,4 @@ class ItemKNN(Neighbourhood):
         return history, table
 
     def _departures(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._items.averages(self._items.queries, items, True, lines, self._residuals(query))
+        return self._side.averages(self._side.queries, items, True, lines, self._residuals(query))

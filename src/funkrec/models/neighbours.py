@@ -11,7 +11,7 @@ from funkrec.ranking.ranker import Best
 
 
 class Side:
-    def __init__(self, model: Any, compares: str) -> None:
+    def __init__(self, model: Any, compares: str, sample: int | None = None) -> None:
         self._neighbours, self._caution, self._threads = (
             model.neighbours,
             model.caution,
@@ -19,8 +19,8 @@ class Side:
         )
         self._is_users, matrix = compares == "user", model.trainset.matrix
         by_row, self.by_column = self.oriented(matrix, matrix.transposed())
-        if model.sample is not None:
-            self.by_column = self.by_column.strongest(by_row.row_counts(), model.sample)
+        if sample is not None:
+            self.by_column = self.by_column.strongest(by_row.row_counts(), sample)
         baseline = model.state.at(*self.oriented(self.by_column.columns, self.by_column.rows_at()))
         self.residuals = self.by_column.with_values(self.by_column.values - baseline)
         # Interactions all depart alike from the baseline, so their overlap is what tells.

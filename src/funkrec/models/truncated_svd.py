@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from funkrec.data.ratings import Ratings
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.decomposition import gram
 from funkrec.linalg.svd import svd
 from funkrec.models.factors import FactorModel
 from funkrec.ranking.query import Query
@@ -25,34 +26,41 @@ RATINGS_TO_HALVE_POPULARITY = 3
 
 @dataclass(frozen=True)
 class Singular(Factors):
-    """Each side's factors are its singular vectors times the roots of the values."""
+    """With each side's Gram matrix, which at first is the diagonal of the singular values."""
 
-    singular_values: Annotated[NDArray[np.float32], "rank"]
+    user_gram: Annotated[NDArray[np.float64], "rank", "rank"]
+    item_gram: Annotated[NDArray[np.float64], "rank", "rank"]
 
     def with_factors(self, factors: Any) -> Self:
-        values = np.square(factors[1]).sum(axis=0, dtype=np.float32)
-        return replace(super().with_factors(factors), singular_values=values)
+        users, items = map(gram, factors)
+        return replace(super().with_factors(factors), user_gram=users, item_gram=items)
+
+    def with_rows(self, side: str, rows: np.ndarray, solutions: np.ndarray) -> Self:
+        change = gram(solutions[:, :-1]) - gram(self.side(side)[0][rows])
+        changed: Any = {f"{side}_gram": getattr(self, f"{side}_gram") + change}
+        return replace(super().with_rows(side, rows, solutions), **changed)
 
 
 class Projection(NamedTuple):
-    """A row's factors are linear in its ratings."""
+    """A row's factors are the least-squares fit to all its cells, and so linear in its ratings."""
 
     side: str
     targets: Callable[[np.ndarray], np.ndarray]
 
-    def _project(self, state: Singular, columns: Any, rows: CSR) -> np.ndarray:
-        others, values = state.side(other_side(self.side))[0][columns], state.singular_values
-        factors = rows.to_scipy() @ others / np.where(values > 0, values, np.inf)
-        return np.column_stack([factors, np.zeros(rows.height, np.float32)])
+    def _projector(self, state: Singular, columns: Any) -> Callable[[CSR], np.ndarray]:
+        other = other_side(self.side)
+        others = state.side(other)[0][columns]
+        inverse = np.linalg.pinv(getattr(state, f"{other}_gram"), 1e-6, hermitian=True)
+        with_bias = np.pad(inverse, [(0, 0), (0, 1)]).astype(np.float32)
+        return lambda rows: np.einsum("rk,kj->rj", rows.to_scipy() @ others, with_bias)
 
     def solver(self, state: Singular, columns: Any) -> Callable[[CSR], np.ndarray]:
-        return lambda rows: self._project(
-            state, columns, rows.with_values(self.targets(rows.values))
-        )
+        project = self._projector(state, columns)
+        return lambda rows: project(rows.with_values(self.targets(rows.values)))
 
     def after(self, state: Singular, news: News) -> np.ndarray:
         changes = self.targets(news.matrix.values) - np.nan_to_num(self.targets(news.earlier))
-        solutions = self._project(state, news.columns, news.matrix.with_values(changes))
+        solutions = self._projector(state, news.columns)(news.matrix.with_values(changes))
         if news.earlier_counts.any():
             solutions[:, :-1] += state.side(self.side)[0][news.rows]
         return solutions
@@ -80,7 +88,8 @@ class TruncatedSVD(FactorModel):
         # Values that are only rounding would blow up whoever is added later.
         values = found.s * (found.s > 1e-5 * found.s[0])
         factors = found.u * np.sqrt(values), found.vt.T * np.sqrt(values)
-        return Singular.of(0, factors, singular_values=values.astype(np.float32))
+        squares = np.diag(values.astype(float))
+        return Singular.of(0, factors, user_gram=squares, item_gram=squares)
 
     @cached_property
     def popularity_bonus(self) -> np.ndarray:

@@ -170,6 +170,11 @@ class Ranking(Objective):
         draws = weights * counts ** NEGATIVES_POWER[other]
         mean_offset = (draws / draws.sum() * biases).astype(np.float32) @ features
         negatives = self.negatives_per_rating * second_moment(features, draws)
+        if side == "item":  # a little-known item meets far more than its own five for each rating
+            *_, counts, weights = population.of(side)
+            power = NEGATIVES_POWER[side]
+            unit = weights @ counts / (weights @ counts**power)
+            ridge = replace(ridge, exposure=lambda counts: unit * counts**power)
         return replace(
             ridge,
             scaled_precision=ridge.scaled_precision + negatives,
