@@ -53,6 +53,13 @@ def test_a_frames_labels():
         assert ratings.user_ids.tolist() == ["a", "b", "c"]
 
 
+def test_a_wide_frames_users_are_its_index_or_its_first_column():
+    frame = pd.DataFrame({"a": [4, 4], "b": [1, 2]}, pd.RangeIndex(1, 3))
+    for wide in (frame, frame.reset_index(names="user").set_axis([9, 3])):
+        for ratings in (from_matrix(wide), fr.Ratings.from_frame(wide, layout="wide")):
+            assert rows(ratings) == [(1, "a", 4), (1, "b", 1), (2, "a", 4), (2, "b", 2)]
+
+
 def test_zeros_and_ones():
     for matrix in (DENSE > 0, (DENSE > 0).astype(float), sparse.csr_array(DENSE > 0)):
         chosen = from_matrix(matrix)

@@ -56,6 +56,8 @@ def test_ids_written_as_floats(write, monkeypatch, tmp_path):
 
 
 def test_ids_that_are_gaps_or_damaged(write):
+    assert fr.read_ratings(write('user,item\n1,a\n"1,000",a\n')).user_ids.tolist() == [1, 1000]
+    assert fr.read_ratings(write("user,item\n1,a\n1.000,a\n")).user_ids.tolist() == ["1", "1.000"]
     with pytest.raises(ValueError, match="line 3: the user id is missing"):
         fr.read_ratings(write("user,item\n1,a\nNA,a\n"))
     assert fr.read_ratings(write("user,item\nDE,a\nNA,a\n")).user_ids.tolist() == ["DE", "NA"]

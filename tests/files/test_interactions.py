@@ -90,6 +90,7 @@ def test_a_wide_table_of_zeros_and_ones(read, write):
         (REPORTED / "adjacency.txt").read_text(),
         "user,items\n0,11,12,,\n1,12,13,14,15\n2,11,15,16,\n3,13,,,\n",
         "0\t11,12\n1\t12,13,14,15\n2\t11,15,16\n3\t13",
+        "0 11,12\n1 12, 13, 14, 15\n2 [11, 15, 16]\n3 13",
         "0: 11 12\n1: 12 13 14 15\n\n2: 11 15 16\n3: 13\n",
     ],
 )

@@ -63,8 +63,8 @@ class CatalogReader(TableOptions):
                 part = starts.searchsorted(row, "right") - 1
                 return parts[part][0].place(row - starts[part])
 
-            malformed = sum(piece.malformed for piece, _ in parts)
-            whole = Piece(lambda places: [columns[p] for p in places], place, malformed)
+            malformed = sum(piece.malformed() for piece, _ in parts)
+            whole = Piece(lambda places: [columns[p] for p in places], place, lambda: malformed)
             rows = Rows(table, whole, self, dict(enumerate(columns)))
             with rows.locating():
                 yield rows

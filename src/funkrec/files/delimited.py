@@ -25,7 +25,7 @@ class NoRowsError(ValueError):
 
 def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool) -> Source:
     first, line = _after_lines(texts, options.skip_lines or 0), 1 + (options.skip_lines or 0)
-    if b"\0" in first[:4096]:
+    if b"\0" in first[:4096] and not options.encoding:
         raise ValueError(
             "it is not text in a usual encoding: give it its format's file ending, or name the "
             + options.hint("encoding=", "encoding")
@@ -44,16 +44,21 @@ def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool
         dialect = Dialect(hinted, options.quotes)
     else:
         dialect = choose_dialect(head, options)
+
+    def no_rows(problem: str) -> ValueError:
+        if len(first) < len(head) and not next(texts, b""):
+            return NoRowsError(problem)
+        way_out = options.hint("skip_lines=", "skip-lines")
+        return ValueError(f"there is no row in the first {HEAD_LINES} lines; {way_out} skips them")
+
     if not (rows := dialect.first_rows(head)):
-        raise NoRowsError("the file is empty")
+        raise no_rows("the file is empty")
     header, start = (None, 0) if is_netflix else _find_start(rows, options)
     if above := rows[: start - bool(header)]:
         count, example = sum(row.length for row in above), " ".join(above[0].cells).strip()[:80]
         warn(f"skipped {count} line(s) above the table, taken for titles or comments: {example!r}")
-    if start == len(rows) and not (more := next(texts, b"")):
-        raise NoRowsError("there are no rows below the header")
-    if start == len(rows):  # a piece may end with the header, if that is long
-        return read_delimited(chain([first + more], texts), options, is_sheet)
+    if start == len(rows):
+        raise no_rows("there are no rows below the header")
     skipped, first_rows = rows[start].before, [row.cells for row in rows[start:]]
     width = usual_width(rows[start:])
     if header and options.layout != "lists":
@@ -78,17 +83,14 @@ def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool
 
 
 def _after_lines(texts: Iterator[bytes], count: int) -> bytes:
-    """The first text that is not blank, after some lines."""
-    blank = b""
+    """The first text after some lines, with room for a header and a row even if they are long."""
+    first = b""
     for text in texts:
-        text, count = (
-            text.split(b"\n", count)[-1],
-            max(count - text.count(b"\n"), 0) if count else 0,
-        )
-        if text.strip():
-            return blank + text
-        blank += text
-    return b""
+        first += text.split(b"\n", count)[-1]
+        count = count and max(count - count_lines(text), 0)
+        if len(first) > 2 * MAX_LINE_BYTES or count_lines(first) > 2:
+            break
+    return first
 
 
 def _are_row_names(rows: list[list[str]]) -> bool:
@@ -167,11 +169,14 @@ class Parser:
             )
 
     def _piece(self, mended: Mended, first_line: int) -> Piece:
+        malformed = 0
+
         def parse(positions: list[int]) -> list[pa.Array]:
+            nonlocal malformed
             if not self.width:
                 return self._lists(mended)
             try:
-                columns, piece.malformed = self._columns(mended, positions)
+                columns, malformed = self._columns(mended, positions)
             except pa.ArrowInvalid as error:
                 for before, _, cells in self.dialect.rows(mended):
                     if len(cells) != self.width and not self._is_blank("".join(cells)):
@@ -187,11 +192,10 @@ class Parser:
             rows = (one for one in self.dialect.rows(mended) if self.width in (0, len(one.cells)))
             return f"line {first_line + next(islice(rows, row, None)).before}"
 
-        piece = Piece(parse, place)
-        return piece
+        return Piece(parse, place, lambda: malformed)
 
     def _is_blank(self, text: str) -> bool:
-        return not text.strip(f' \t"{self.dialect.delimiter}')
+        return not text.strip(f' \t"{FOR_QUOTE}{self.dialect.delimiter}')
 
     def _as_meant(self, column: pa.Array, mended: Mended) -> pa.Array:
         if mended.has_stand_ins:
@@ -231,4 +235,4 @@ class Parser:
                 check_utf8=False,
             ),
         )
-        return [column.combine_chunks() for column in table.columns], malformed
+        return [column.chunk(0) for column in table.combine_chunks().columns], malformed

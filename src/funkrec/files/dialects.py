@@ -17,6 +17,7 @@ SEPARATORS = ["::", "\t", ";", ",", "|"]  # on a tie, the earlier one wins
 SPACES = " "
 FOR_COLONS = "\x1f"  # stands in for "::", since parsers take one character
 FOR_QUOTE = "\x1a"  # the kernel's stand-in for a quote that is part of the text
+SPACED_NUMBERS = rb"(?m)^\d+:? +\[?\d"
 HEAD_ROWS = 200
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -113,7 +114,7 @@ def choose_dialect(head: bytes, options: TableOptions) -> Dialect:
 
     def agreeing_lines(dialect: Dialect) -> int:
         widths = Counter[int]()
-        if dialect.separator == SPACES or dialect.separator.encode() in head:
+        if dialect.separator.encode() in head or (dialect.separator == SPACES and b"\t" in head):
             for row in dialect.first_rows(head):
                 widths[len(row.cells)] += row.length * (len(row.cells) > 1)
         # "::" hardly occurs by chance, so a few rows of another width do not speak against it.
@@ -124,6 +125,8 @@ def choose_dialect(head: bytes, options: TableOptions) -> Dialect:
     first_line = head.lstrip().partition(b"\n")[0].decode()
     if first_line.isidentifier() and options.is_header([first_line]):  # the only column's name
         return Dialect("\t", options.quotes)
+    if options.layout == "lists" and 2 * len(re.findall(SPACED_NUMBERS, head)) >= head.count(b"\n"):
+        return Dialect(SPACES, options.quotes)  # whatever parts the further items
     scores = {name: agreeing_lines(Dialect(name, options.quotes)) for name in [*SEPARATORS, SPACES]}
     best = max(SEPARATORS, key=scores.__getitem__)
     return Dialect(best if 2 * scores[best] > scores[SPACES] else SPACES, options.quotes)

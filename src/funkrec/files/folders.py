@@ -59,7 +59,7 @@ def with_partitions(source: Source, path: PathLike) -> Source:
         def parse(positions: list[int]) -> list[pa.Array]:
             own = [place for place in positions if place < source.width] or [0]
             parsed = dict(zip(own, piece.parse(own), strict=True))
-            whole.malformed, size = piece.malformed, len(parsed[own[0]])
+            size = len(parsed[own[0]])
             return [
                 parsed[place]
                 if place in parsed
@@ -67,8 +67,7 @@ def with_partitions(source: Source, path: PathLike) -> Source:
                 for place in positions
             ]
 
-        whole = Piece(parse, piece.place)
-        return whole
+        return replace(piece, parse=parse)
 
     return replace(
         source,

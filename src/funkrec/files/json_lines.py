@@ -27,6 +27,8 @@ def read_json_lines(texts: Iterator[bytes], options: TableOptions) -> Source:
     if (first := next(chunks, None)) is None:
         raise NoRowsError("the file is empty")
     table = first.parse(None)
+    if not table.num_columns:
+        raise ValueError("its first lines have no JSON object with fields")
     schema, known = table.schema, set(table.column_names)
 
     def piece_of(lines: Lines) -> Piece:
@@ -36,14 +38,13 @@ def read_json_lines(texts: Iterator[bytes], options: TableOptions) -> Source:
             for name in set(found.column_names) - known:
                 known.add(name)
                 warn(f"the field {name!r} is not in the first rows, and is not read")
-            piece.malformed, present = len(lines.malformed), set(found.column_names)
+            present = set(found.column_names)
             return [
                 as_column(found[one.name]) if one.name in present else pa.nulls(len(found))
                 for one in fields
             ]
 
-        piece = Piece(parse, lines.place)
-        return piece
+        return Piece(parse, lines.place, lambda: len(lines.malformed))
 
     first_rows = first_rows_of([as_column(column[:100]) for column in table.columns])
     return Source(schema.names, len(schema), first_rows, map(piece_of, chain([first], chunks)))

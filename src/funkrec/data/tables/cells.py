@@ -137,11 +137,15 @@ def without_zero_decimals(column: pa.Array) -> pa.Array:
 
 
 def whole_ids(ids: Ids, what: str) -> Ids:
-    """All the ids of a text file: as integers if they are only that, some written like 7.0."""
-    if isinstance(ids, np.ndarray) or not matches(ids[:1], r"-?\d[\d.,eE+]*").all():
+    """All the ids of a text file: integers if they are only that, written like 7.0 or 1,200."""
+    if isinstance(ids, np.ndarray) or not matches(ids[:1], r"-?\d[\d.,\pZeE+]*").all():
         return ids
     if (is_rounded := matches(ids, r"\d[.,]\d+[eE]\+\d\d")).any():
         example = ids[is_rounded.argmax()].as_py()
         warn(f"{what} ids such as {example} have been rounded, so different ones may have merged")
-    numbers, exact = parse_integers(without_zero_decimals(ids))
+    if matches(ids, r"\d{1,3}").any() and matches(ids, r"\d{1,3}([.,\pZ]\d{3})*").all():
+        plain = pc.replace_substring_regex(ids, r"[,\pZ]", "")  # a point may mean anything
+    else:
+        plain = without_zero_decimals(ids)
+    numbers, exact = parse_integers(plain)
     return numbers if exact.all() else ids

@@ -84,14 +84,16 @@ def find_columns(source: Source, given: dict[str, Column]) -> dict[str, int]:
         raise ValueError("one column was named for two purposes")
     wanted = [role for role, column in given.items() if column is None]
     header = source.header or [str(place) for place in range(source.width)]
-    named = [place for place, name in enumerate(header) if not is_unnamed(name)]
+    own = header[: source.width - source.partitions]
+    named = [place for place, name in enumerate(own) if not is_unnamed(name)]
     if [header[place] for place in named] == list(map(str, range(len(named)))):
         found = _by_position(source, named, found, wanted)
     else:
         found = ByName(source, found, wanted).find()
     if "event" in wanted and "event" not in found:
         raise ValueError(f"no column of event types was found: {_how_to_name('event')}")
-    if any(map(NUMBER.fullmatch, header)) or not is_ratings_header(header, given):
+    is_by_position = str(given["user"]).isdecimal() and role_of(header[found["user"]]) != "user"
+    if is_by_position or any(map(NUMBER.fullmatch, header)) or not is_ratings_header(header, given):
         doubt_header(source)
     return found
 

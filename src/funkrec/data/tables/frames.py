@@ -1,6 +1,6 @@
 """A data frame, or Arrow tables, as a `Source` or as a matrix."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -21,8 +21,7 @@ def frame_source(frame: Any, *, starts_with_labels: bool = False) -> Source:
         if len(set(map(len, columns))) > 1:
             raise ValueError("the columns differ in length")
     elif hasattr(frame, "iloc"):  # pandas
-        has_labels = starts_with_labels and type(frame.index).__name__ == "Index"
-        if has_labels or any(frame.index.names):
+        if any(frame.index.names) or (starts_with_labels and _index_has_users(frame)):
             frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
         names, columns = list(frame.columns), [column.array for _, column in frame.items()]
     elif hasattr(frame, "get_columns"):  # Polars
@@ -32,9 +31,18 @@ def frame_source(frame: Any, *, starts_with_labels: bool = False) -> Source:
         return typed_source(table.schema, [table], 0, starts_with_labels)
     else:
         raise TypeError(f"expected a pandas, Polars or Arrow table, not {type(frame).__name__}")
-    heads = [as_column(column[:FIRST_ROWS]) for column in columns]
+    heads = [] if starts_with_labels else [as_column(column[:FIRST_ROWS]) for column in columns]
     piece = Piece(lambda places: [as_column(columns[p]) for p in places], "row {}".format)
     return Source(list(map(str, names)), len(names), first_rows_of(heads), iter([piece]))
+
+
+def _index_has_users(frame: Any) -> bool:
+    """Or else the first column has, in a wide pandas frame whose index has no name."""
+    name, first = str(frame.columns[0]), frame.iloc[:, 0]
+    if _holds_labels(name, first.array):
+        return False
+    is_counted = type(frame.index).__name__ == "RangeIndex"
+    return not is_counted or name.isdecimal() or first.hasnans or not first.is_unique
 
 
 def first_rows_of(columns: Sequence[pa.Array]) -> list[list[str]]:
@@ -97,8 +105,8 @@ def typed_source(
     tables = iter(tables)
     first = next(tables, schema.empty_table())
     tables = chain([first], tables)
-    first_rows = first_rows_of(parse(first[:FIRST_ROWS], 0, list(range(len(names)))))
-    return Source([names[place] for place in order], len(names), first_rows, pieces())
+    heads = [] if starts_with_labels else parse(first[:FIRST_ROWS], 0, order)
+    return Source([names[place] for place in order], len(names), first_rows_of(heads), pieces())
 
 
 def labelled_matrix(frame: Any) -> tuple[Any, Any, Any]:
@@ -110,17 +118,14 @@ def labelled_matrix(frame: Any) -> tuple[Any, Any, Any]:
         source = frame_source(frame, starts_with_labels=True)
         names, columns = source.header or [], next(source.pieces).parse(list(range(source.width)))
         users = None
-        if _holds_labels(names[0], lambda: columns[0]):
+        if _holds_labels(names[0], columns[0]):
             users = cells.ids_from(cells.id_cells(columns[0], False), "user", False)
             names, columns = names[1:], columns[1:]
         numbers = [np.asarray(column.cast(pa.float64(), safe=False)) for column in columns]
         return np.column_stack(numbers), users, cells.ids_from(pa.array(names), "item", True)
     if frame.ndim != 2:
         raise ValueError(f"a matrix has two dimensions, not the shape {frame.shape}")
-    is_counted = type(frame.index).__name__ == "RangeIndex" and frame.index.name is None
-    if is_counted and _holds_labels(
-        str(frame.columns[0]), lambda: as_column(frame.iloc[:, 0].array)
-    ):
+    if not any(frame.index.names) and _holds_labels(str(frame.columns[0]), frame.iloc[:, 0].array):
         frame = frame.set_index(frame.columns[0])
     items = frame.columns
     if items.nlevels == 2 and len(items.unique(0)) == 1:  # pivoted with a list of one value
@@ -130,9 +135,11 @@ def labelled_matrix(frame: Any) -> tuple[Any, Any, Any]:
     return _sparse(frame), frame.index, items.tolist()
 
 
-def _holds_labels(name: str, column: Callable[[], pa.Array]) -> bool:
-    is_named = is_unnamed(name) or name == "id" or (len(name) > 1 and role_of(name) == "user")
-    return is_named or is_arrow_text(column().type)
+def _holds_labels(name: str, column: Any) -> bool:
+    if is_unnamed(name) or name == "id" or (len(name) > 1 and role_of(name) == "user"):
+        return True
+    head = as_column(column[:FIRST_ROWS])
+    return is_arrow_text(head.type) and not cells.matches(head, rf"\d[.,]?\d*|{cells.GAP}|").any()
 
 
 def _sparse(frame: Any) -> Any:

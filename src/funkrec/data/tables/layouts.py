@@ -8,7 +8,7 @@ from funkrec.data.tables import cells
 from funkrec.data.tables.rows import Rows
 from funkrec.data.tables.source import Piece, Source, TableOptions
 
-PACKED_NUMBERS = r"\[[\d ,]*\]|\d+([ ,;|]+\d+)+"  # several items in one cell
+PACKED_NUMBERS = r"(\[|\d+[ ,;|\]])[\d ,;|\]]*"  # several items in one cell
 
 
 def long_rows(source: Source, piece: Piece, options: TableOptions, found: dict[str, int]) -> Rows:
@@ -16,6 +16,8 @@ def long_rows(source: Source, piece: Piece, options: TableOptions, found: dict[s
     parsed = dict(zip(wanted, piece.parse(wanted), strict=True))
     rows = Rows(source, piece, options, {role: parsed[place] for role, place in found.items()})
     if source.form == "netflix":
+        if "user" not in found:
+            raise ValueError("lines such as `7:` mark the Netflix layout, which needs users")
         first = rows.columns["user"]
         is_heading = pc.ends_with(first, ":")
         headings = pc.if_else(is_heading, pc.utf8_rtrim(first, ":"), None)

@@ -9,9 +9,9 @@ NAMES = {
     "item": "item i iid movie film product book isbn asin parentasin song track artist anime game "
     "business article recipe joke sku stockcode const tconst",
     "rating": "rating score star overall rate grade " + " ".join(WEAK_RATING_NAMES),
-    "weight": "weight count cnt play playcount listen listencount scrobble quantity qty hour "
-    "hoursplayed minute playtime watchtime click clickcount view viewcount visit purchase "
-    "purchasecount frequency confidence",
+    "weight": "weight count cnt play playcount listen listencount scrobble quantity qty hours "
+    "hoursplayed minutes seconds duration playtime watchtime click clickcount view viewcount "
+    "visit purchase purchasecount frequency confidence",
     "event": "event eventtype eventname type action actiontype behavior behaviour behaviortype "
     "interaction interactiontype",
     "time": "time timestamp ts t date datetime ratedat createdat unixreviewtime ratingtimestamp",

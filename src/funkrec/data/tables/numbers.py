@@ -72,9 +72,11 @@ def numbers_from(
 
 
 def _may_have_thousands_points(column: pa.Array) -> bool:
-    """Whether some cells are like 1.234, and the others, which are most, have no point."""
+    """Whether some cells are like 1.234, and all the others have no point."""
     pointed = trimmed(column.filter(mask_of(pc.match_substring(column, "."))))
-    return 0 < 2 * len(pointed) <= len(column) and bool(matches(pointed, STYLES[","]).all())
+    return 0 < len(pointed) < len(column) - column.null_count and bool(
+        matches(pointed, STYLES[","]).all()
+    )
 
 
 def _doubt(

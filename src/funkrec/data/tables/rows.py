@@ -24,7 +24,7 @@ class Rows:
         self.source, self.piece, self.options, self.columns = source, piece, options, columns
         self._size = len(next(iter(columns.values())))
         self.origins = np.arange(self._size)
-        self.skipped = Counter({"a wrong number of fields or broken JSON": piece.malformed})
+        self.skipped = Counter({"a wrong number of fields or broken JSON": piece.malformed()})
 
     def __len__(self) -> int:
         return len(self.origins)

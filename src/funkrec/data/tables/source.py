@@ -21,7 +21,7 @@ class Piece:
 
     parse: Callable[[list[int]], list[pa.Array]]  # the columns at these positions
     place: Callable[[int], str]
-    malformed: int = 0  # the lines that `parse` left out
+    malformed: Callable[[], int] = int  # how many rows `parse` left out
 
 
 @dataclass

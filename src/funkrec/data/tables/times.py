@@ -50,24 +50,23 @@ def times_from(
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return _seconds(column)
     is_dated = bool(formats) and formats[0] not in (NUMBERS, SERIAL)
-    firsts = _without_gaps(as_text(column[:100])).drop_null()[:5].to_pylist()
-    if not formats and firsts:
+    firsts = [] if formats else _first_cells(column)
+    if firsts:
         is_number = [re.fullmatch(r"[-+]?[\d., ]*([eE][-+]?\d+)?", cell) for cell in firsts]
         is_dated = not any(is_number) or bool(formats_of(firsts[0]))
     if is_dated:
         column = column if is_arrow_text(column.type) else as_text(column)
         return _from_dates(column, firsts, formats)
     times = numbers_from(column, "time", options)[0]
-    known = times[np.isfinite(times)]
-    if not formats and len(known):
+    if not formats and len(known := times[np.isfinite(times)]):
         is_serial = may_be_serial and known.min() > SERIAL_1970 and known.max() < SERIAL_2100
         formats.append(SERIAL if is_serial else NUMBERS)
     if formats == [SERIAL]:
         return np.round((times - SERIAL_1970) * 86400, 3)
-    # As seconds, 10^11 would lie in the year 5138.
-    while np.abs(known).max(initial=0) >= 1e11:
-        times = np.where(np.abs(times) >= 1e11, times / 1000, times)
-        known = times[np.isfinite(times)]
+    for _unit in ("ms", "us", "ns"):
+        if not (is_finer := np.abs(times) >= 1e11).any():  # as seconds, that is past the year 5000
+            break
+        times = np.where(is_finer, times / 1000, times)
     return times
 
 
@@ -78,9 +77,13 @@ def problem(cell: str) -> str:
     return f"the time {cell} cannot be read: {HOW_TO_FORMAT} {example}; {HOW_TO_IGNORE}"
 
 
-def _without_gaps(column: pa.Array) -> pa.Array:
-    column = trimmed(column)
-    return without(column, matches(column, NO_NUMBER))
+def _first_cells(column: pa.Array) -> list[str]:
+    """The first few that are no gaps."""
+    for start in range(0, len(column), 4096):
+        text = trimmed(as_text(column[start : start + 4096])).drop_null()
+        if len(text := text.filter(~matches(text, NO_NUMBER))):
+            return text[:5].to_pylist()
+    return []
 
 
 def _seconds(column: pa.Array) -> np.ndarray:
