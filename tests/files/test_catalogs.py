@@ -80,6 +80,8 @@ def test_gaps_words_and_currency_among_numbers(write):
 def test_labels_parted_by_spaces(write):
     genres = fr.read_items(REPORTED / "spaced-genres.item").genres
     assert genres == ["Action", "Comedy", "Drama", "Horror"]
+    printed = {"id": [1], "genres": [str([{"id": 1, "name": "Kids' TV"}, {"name": "War"}])]}
+    assert fr.read_items(printed).genres == ["Kids' TV", "War"]
     path = write("id,genres\n1,Film Noir\n2,NA\n")
     assert fr.read_items(path).genres == ["Film Noir"]
     assert fr.read_items(path, label_separator=" ").genres == ["Film", "Noir"]

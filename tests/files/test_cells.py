@@ -124,6 +124,7 @@ def test_times(write, cell, form, fraction):
 
 
 def test_times_that_are_odd(write):
+    assert fr.read_ratings(column_file(write, "review_date", ["35569"])).times[0] == 864_000_000
     with pytest.raises(ValueError, match=r"line 2.*%y for a year of two digits.*--no-times"):
         fr.read_ratings(column_file(write, "date", ["1/3/24"]), time_format="%d/%m/%Y")
     assert fr.read_ratings(column_file(write, "time", ["45352"])).times[0] == 45352

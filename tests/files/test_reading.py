@@ -40,13 +40,14 @@ def test_samples(path):
         "sep=;\n" + TEXT.replace(",", ";"),
         "Ratings, exported in 2026\n\n" + TEXT,
         "# user ratings\n" + TEXT.partition("\n")[2],
+        "% sym,weighted,graph\n" + TEXT.partition("\n")[2],
         "Ratings 2026,,\n" + TEXT.partition("\n")[2],
         TEXT.replace("item", "beer"),
         FRAME.to_csv(),
         FRAME.set_axis(range(3), axis=1).to_csv(index=False),
         FRAME.to_json(orient="records", lines=True),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_files_as_people_save_them(write, content):
     assert rows(fr.read_ratings(write(content))) == CLEAN

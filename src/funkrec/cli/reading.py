@@ -31,9 +31,7 @@ class Reading:
     event_weights: Annotated[
         list[str] | None, Option("--event-weight", help="view=1; repeat it for each type.")
     ] = None
-    has_users: Annotated[
-        bool, Option(" /--no-users", help="The rows are one person's.", show_default=False)
-    ] = True
+    no_users: Annotated[bool, Option("--no-users", help="The rows are one person's.")] = False
     ratings: Annotated[bool, Option(help="--no-ratings reads rows as interactions.")] = True
     weights: Annotated[bool, Option(help="--no-weights ignores a column of counts.")] = True
     times: Annotated[bool, Option(help="--no-times ignores a time column.")] = True
@@ -57,7 +55,7 @@ class Reading:
     def keywords(self) -> dict[str, Any]:
         """As `read_ratings` takes them."""
         options = {name.removesuffix("_column"): value for name, value in vars(self).items()}
-        options["users"] = options.pop("has_users")
+        options["users"] = not options.pop("no_users")
         for role in ("user", "rating", "weight", "time"):
             options[role] = options[role] if options.pop(f"{role}s") else False
         options["event_weights"] = dict(map(_event_weight, self.event_weights or [])) or None

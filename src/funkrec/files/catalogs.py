@@ -126,7 +126,10 @@ def _as_labels(column: pa.Array, separator: str | None, is_spaced: bool) -> pa.A
     labels = pc.if_else(cells.matches(column, NO_LABEL), "", column)
     if separator:
         return pc.replace_substring(labels, separator, LIST_MARK)
-    # A list as Python or JSON prints it: ['Comedy', 'Drama'].
+    # A list as Python or JSON prints it: ['Comedy', 'Drama'], or [{'id': 35, 'name': 'Comedy'}].
+    labels = pc.replace_substring_regex(
+        labels, r"""\{[^{}]*name['"]: ?('.*?'|".*?")[^{}]*\}""", r"\1"
+    )
     labels = pc.replace_substring_regex(labels, r"""^\[['"]?|['"]?\]$""", "")
     labels = pc.replace_substring_regex(labels, r"""['"](, ?| )['"]""", LIST_MARK)
     for marks in ["[,;]", *[" +"] * is_spaced]:

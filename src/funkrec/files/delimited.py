@@ -93,6 +93,10 @@ def _after_lines(texts: Iterator[bytes], count: int) -> bytes:
     return first
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith(("#", "%", "//"))
+
+
 def _are_row_names(rows: list[list[str]]) -> bool:
     """Whether the first column counts up, as where R writes no name above it."""
     firsts = [int(row[0]) for row in rows if row[0].isdecimal() and row[-1]]
@@ -108,7 +112,7 @@ def _find_start(table: list[Row], options: TableOptions) -> tuple[list[str] | No
     rows, width = [row.cells for row in table], usual_width(table)
     reach = 20 if options.skip_lines is None else 0  # how many rows may lie above the table
     if options.layout == "lists":
-        start = next((n for n, row in enumerate(rows[:reach]) if row[0][:1] != "#"), 0)
+        start = next((n for n, row in enumerate(rows[:reach]) if not _is_comment(row)), 0)
         return (rows[start], start + 1) if options.is_header(rows[start]) else (None, start)
     # What pandas writes above unnamed columns. Decimals below it show that it is not data.
     is_numbering = rows[0] == list(map(str, range(width))) and min(width, len(rows)) > 2
@@ -120,10 +124,10 @@ def _find_start(table: list[Row], options: TableOptions) -> tuple[list[str] | No
             break  # data has begun
         if options.is_header(row) and (len(row) > 1 or not number):
             return row, number + 1
-        like_data += len(row) == width and all(row) and row[0][0] != "#"
+        like_data += len(row) == width and all(row) and not _is_comment(row)
     for number, row in enumerate(rows):
         is_lone = sum(map(bool, row)) == 1 < width
-        is_title = row[0].startswith("#") or is_lone or (len(row) != width and not has_numbers(row))
+        is_title = _is_comment(row) or is_lone or (len(row) != width and not has_numbers(row))
         if not is_title or not reach:
             is_unknown_header = not has_numbers(row) and any(map(has_numbers, rows[number:][:2]))
             return (row, number + 1) if is_unknown_header else (None, number)

@@ -91,5 +91,5 @@ class Lines:
 
 
 def _is_rounded(column: pa.ChunkedArray) -> bool:
-    """Arrow reads an integer past 64 bits as a double."""
-    return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**63
+    """Arrow reads integers as doubles if one is past 64 bits, or stands beside a float."""
+    return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53

@@ -20,6 +20,7 @@ from funkrec.files.atomic import PathLike
 
 STANDARD_INPUT = "-"
 PIECE_BYTES = 1 << 21
+SAMPLE_BYTES = 1 << 13  # short, so that a later bad byte is reported and does not sway the choice
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 PARQUET = b"PAR1\x15"
@@ -134,4 +135,5 @@ def _encoding_of(head: bytes) -> str:
     import chardet
 
     sample = head[head.rfind(b"\n", 0, is_telling.argmax()) + 1 :]
-    return chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+    found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS)
+    return found["encoding"] or "utf-8"

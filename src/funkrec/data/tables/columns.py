@@ -16,12 +16,13 @@ from funkrec.data.tables.times import is_time
 # A column's name or its position from 0; None to find it, False to do without.
 Column = str | int | None
 
-TIME_HINT = r"(?i:time|date|datum|fecha|when|creat|modif|[_ ](at|on)$)|[a-z](At|On)$"
+TIME_HINT = r"(?i:time|date|datum|fecha|when|stamp|creat|modif|[_ ](at|on)$)|[a-z](At|On)$"
 # Simplified names of columns that say something about an item, and nothing about a user.
 DESCRIPTIVE = (
     r"(release)?year|(letterboxd|imdb)?ur[il]|genres?|tags?|(original|movie|book)?title|rewatch"
     r"|(release|watched)?date"
 )
+SERIAL_DAY = r"[345]\d{4}([.,]\d+)?"  # a spreadsheet's date from 1982 to 2064
 STATISTIC = r"(?i)count$|votes|reviews$|ratings$|^n$|^n_|^num_?[a-z]+s$|average|avg|mean|total"
 HOW_TO_READ_ONE_PERSON = (
     "If these are all one person's, give user=False, or use read_history (recommend --history)"
@@ -223,7 +224,9 @@ class ByName:
         if self._lacks("time"):
             free = self._free("(?!.*(release|birth|publi)).*")
             hinted = [place for place in free if re.search(TIME_HINT, self.header[place])]
-            self._take("time", [place for place in hinted if _holds_times(self.source, place)])
+            timed = [place for place in hinted if _holds_times(self.source, place)]
+            dated = [place for place in hinted if "time" not in self.header[place].lower()]
+            self._take("time", timed or [p for p in dated if _holds(self.source, p, SERIAL_DAY)])
 
     def _find_title(self) -> None:
         """Where there is no item id, let the title stand for it."""
