@@ -56,6 +56,8 @@ def test_ids_written_as_floats(write, monkeypatch, tmp_path):
 
 
 def test_ids_that_are_gaps_or_damaged(write):
+    assert fr.read_ratings(write('user,item\n1,a\n"1,000",a\n')).user_ids.tolist() == [1, 1000]
+    assert fr.read_ratings(write("user,item\n1,a\n1.000,a\n")).user_ids.tolist() == ["1", "1.000"]
     with pytest.raises(ValueError, match="line 3: the user id is missing"):
         fr.read_ratings(write("user,item\n1,a\nNA,a\n"))
     assert fr.read_ratings(write("user,item\nDE,a\nNA,a\n")).user_ids.tolist() == ["DE", "NA"]
@@ -122,6 +124,7 @@ def test_times(write, cell, form, fraction):
 
 
 def test_times_that_are_odd(write):
+    assert fr.read_ratings(column_file(write, "review_date", ["35569"])).times[0] == 864_000_000
     with pytest.raises(ValueError, match=r"line 2.*%y for a year of two digits.*--no-times"):
         fr.read_ratings(column_file(write, "date", ["1/3/24"]), time_format="%d/%m/%Y")
     assert fr.read_ratings(column_file(write, "time", ["45352"])).times[0] == 45352
