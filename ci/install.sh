@@ -1,4 +1,4 @@
 #!/usr/bin/env bash
 set -euo pipefail
-pip install --quiet ".[test,lint]"
+pip install --quiet ".[test,lint,docs]"
 funkrec demo

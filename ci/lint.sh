@@ -4,3 +4,4 @@ ruff check .
 ruff format --check .
 cython-lint src/funkrec/kernels/*.pyx src/funkrec/kernels/*.pxd
 mypy
+lint-imports --no-cache

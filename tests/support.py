@@ -9,6 +9,7 @@ import funkrec as fr
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "tests/samples"
+REPORTED = ROOT / "tests/reported"
 CLEAN = [
     (7, "0031", 4.5),
     (7, "0458", 0),

@@ -11,6 +11,7 @@ from .data.events import Events as Events
 from .data.itemset import ItemSet as ItemSet
 from .data.ratings import Ratings as Ratings
 from .estimator.estimator import Traits as Traits
+from .estimator.estimator import tunable as tunable
 from .estimator.model import Model as Model
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from support import SAMPLES, bits, rmse
+from support import REPORTED, SAMPLES, bits, ndcg, rmse
 
 import funkrec as fr
 from funkrec.cli import run
@@ -118,6 +118,78 @@ def test_genres_and_ranges(funkrec):
         3,
         5,
     ]
+
+
+def test_filters_for_any_model(funkrec, write):
+    model, line = fr.load("model"), "recommend model -u 1 -u 2"
+    odd = range(1, 30, 2)
+    found = funkrec(f"{line} --items films.csv --genre odd --range year=:1929 --diversity 0.5")
+    assert column(found, "item") == model.recommend([1, 2], items=odd, diversity=0.5).items.tolist()
+    for text in ("item\n70\n71\n", "70\n71\n", "sku,stock\n70,3\n71,1\n"):
+        write(text, "some.csv")
+        assert (
+            column(funkrec(f"{line} --candidates some.csv"), "item")
+            == model.recommend([1, 2], items=[70, 71]).items.tolist()
+        )
+    write("user,item\n1,69\n2,71\n2,72\n", "pairs.csv")
+    found = funkrec("recommend model --candidates pairs.csv --include-seen")
+    assert sorted(zip(column(found, "user"), column(found, "item"), strict=True)) == [
+        (1, 69),
+        (2, 71),
+        (2, 72),
+    ]
+    funkrec(f"{line} -n 2 -o first.csv")
+    assert (
+        column(funkrec(f"{line} -n 1 --exclude-file first.csv"), "item")
+        == model.recommend([1, 2], 3).items[2::3].tolist()
+    )
+
+
+def test_new_people_from_files(funkrec, write):
+    model = fr.load("model")
+    write("Date,Item,Rating\n2024-02-13,3,5\n2024-02-20,4,2\n", "mine.csv")
+    write("user,item,rating\nann,3,5\nann,4,2\n", "theirs.csv")
+    for given in ("--history mine.csv", "--histories theirs.csv"):
+        assert (
+            column(funkrec(f"recommend model {given}"), "item")
+            == model.recommend_for({3: 5, 4: 2}).items.tolist()
+        )
+    assert (
+        column(funkrec("recommend model --liked 3,4"), "item")
+        == model.recommend_for([3, 4]).items.tolist()
+    )
+
+
+def test_one_persons_export_is_matched_by_title(funkrec, write):
+    write(
+        "item,title\n1,Paper Lantern (1995)\n2,Slow Comet (2010)\n3,Green Attic (1988)\n",
+        "titles.csv",
+    )
+    found = funkrec(
+        f"recommend model --history {REPORTED / 'one-person-export.csv'} --items titles.csv"
+    )
+    assert (
+        column(found, "item")
+        == fr.load("model").recommend_for({1: 4.5, 2: 2, 3: 3.5}).items.tolist()
+    )
+
+
+def test_update_and_similar_for_all(funkrec, write):
+    write("user,item,rating\n-1,3,5\n-1,999,4\n", "today.csv")
+    expected = fr.load("model").update(fr.read_ratings("today.csv"))
+    funkrec("update model today.csv -o model")
+    assert list(fr.load("model").recommend(-1)) == list(expected.recommend(-1))
+    found = column(funkrec("similar model --all -n 2"), "item")
+    assert found == expected.similar_items(expected.item_ids, 2).items.tolist()
+
+
+def test_play_counts_get_a_true_report_with_no_option(funkrec):
+    path = REPORTED / "play-counts.tsv"
+    train, test = fr.read_ratings(path).split()
+    report = funkrec(f"train {path} -o new")
+    assert list(report[0]) == ["model", "ndcg@10"]
+    assert float(report[0]["ndcg@10"]) == pytest.approx(ndcg(fr.Hybrid().fit(train), test))
+    assert all(0 < value <= 1 for value in column(funkrec(f"compare {path}"), "ndcg@10", float))
 
 
 def test_evaluate_compare_and_tune(funkrec, small):

@@ -6,7 +6,7 @@ import pytest
 
 import funkrec as fr
 from funkrec.cli.output import emit
-from funkrec.data.tables import writing
+from funkrec.data import writing
 from funkrec.files.reading import read_pairs
 
 HARMLESS = ["-x7_Qa", "@ann", "+4917", "-1.5", "007", "-été", "'tis", "<r>&</r>"]

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from support import CLEAN, ROOT, rows
 
 import funkrec as fr
+from funkrec.cli import run
 from funkrec.files.archive import VERSIONS, read_archive, write_archive
 from funkrec.models.registry import OWN_MODELS
 
-FROZEN = ROOT / "tests/frozen"
+FROZEN = ROOT / "tests/frozen/1"
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +74,30 @@ def test_foreign_and_newer_files(write, tmp_path, monkeypatch):
         write_archive(tmp_path / "newer", "model", {"factors": np.ones(1)})
     with pytest.raises(ValueError, match="upgrade funkrec"):
         fr.load(tmp_path / "newer")
+
+
+@pytest.mark.parametrize(
+    "name", ["user_factors", "item_factors", "seen.matrix.columns", "item_biases"]
+)
+def test_a_mapped_model_never_answers_from_damaged_bytes(name, tmp_path, monkeypatch, capfd):
+    users, path = np.arange(600_000), tmp_path / "model"
+    model = fr.FunkSVD(rank=16, epochs=1).fit(fr.Ratings(users // 10, users % 40_000, users % 5))
+    model.save(path)
+    content = bytearray(path.read_bytes())
+    size = int.from_bytes(content[:8], "little")
+    layout = json.loads(content[8 : 8 + size])
+    content[
+        8 + size + layout[next(key for key in layout if key.endswith(name))]["data_offsets"][1] - 4
+    ] ^= 1
+    path.write_bytes(content)
+    monkeypatch.setattr("funkrec.cli.models.READ_BYTES", 0)
+    assert run(["recommend", str(path), "--user", "59999"]) == 1
+    assert [text and "damaged" in text for text in capfd.readouterr()] == ["", True]
+    if name in ("user_factors", "seen.matrix.columns"):  # other users' pieces are still whole
+        mapped = fr.load(path, mmap=True)
+        assert list(mapped.recommend(0)) == list(model.recommend(0))
+        with pytest.raises(ValueError, match="damaged"):
+            mapped.save(tmp_path / "copy")
 
 
 def test_a_shared_model_leaves_out_who_rated_what(small, tmp_path):

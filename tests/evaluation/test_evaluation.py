@@ -4,7 +4,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
-from support import rmse, rows
+from support import ROOT, rmse, rows
 
 import funkrec as fr
 
@@ -41,6 +41,26 @@ def test_list_metrics_match_a_plain_version(small, k):
     expected[f"coverage@{k}"] = len(listed) / len(model.item_ids)
     scores = fr.evaluate(model, test, [*expected, "ndcg@300"])
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+def test_rows_that_were_trained_on_are_left_out_aloud():
+    train, test = (
+        fr.read_ratings(ROOT / f"tests/reported/overlap-{n}.csv") for n in ("train", "test")
+    )
+    model, metrics = fr.Baseline().fit(train), ["rmse", "recall@5"]
+    with pytest.warns(fr.DataWarning, match="left out 2 of 3 test rows"):
+        found = fr.evaluate(model, test, metrics)
+    assert found == pytest.approx(
+        {"rmse": 5 - model.predict("ann", "scone")[0], "recall@5": 1, "unknown": 0}
+    )
+    with pytest.warns(fr.DataWarning, match="its training error"):
+        found = fr.evaluate(model, train, metrics)
+    errors = model.predict(train.users, train.items) - train.values
+    assert found == pytest.approx({"rmse": np.mean(errors**2) ** 0.5, "recall@5": 1, "unknown": 0})
+    errors = model.predict(test.users, test.items) - test.values
+    assert fr.evaluate(model, test, exclude_seen=False)["mae"] == pytest.approx(
+        np.abs(errors).mean()
+    )
 
 
 def test_refusals(small):

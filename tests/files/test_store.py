@@ -1,6 +1,9 @@
+import os
+import pickle
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -74,3 +77,41 @@ def test_a_damaged_store_is_refused(tmp_path, name, where, harm):
         path.write_bytes(content[:place] if harm == "cut" else content)
     with pytest.raises(ValueError, match=r"damaged|not a whole"):
         fr.FunkSVD(rank=2).fit(fr.open_store(path.parent))
+
+
+@pytest.mark.filterwarnings("ignore:dropped")
+@pytest.mark.parametrize("name", ["rating", "plays"])
+def test_a_store_keeps_events_times_and_weights(small, random, tmp_path, name):
+    picks = random.integers(len(small), size=4000)
+    columns = {"user": small.users[picks], "item": small.items[picks]}
+    columns |= {name: random.integers(1, 6, 4000), "time": random.integers(50, size=4000)}
+    pd.DataFrame(columns).to_csv(path := tmp_path / "log.csv", index=False)
+    store = fr.prepare(path, tmp_path / "store", test_size=0.2)
+    for stored, expected in zip((store, store.test), fr.read_ratings(path).split(0.2), strict=True):
+        assert list(stored.events) == list(expected.events)
+        assert stored.to_frame().equals(expected.to_frame())
+        assert bits(fr.FunkSVD(rank=3).fit(stored)) == bits(fr.FunkSVD(rank=3).fit(expected))
+    assert rows(store.split(by="time")[1]) == rows(
+        fr.read_ratings(path).split(0.2)[0].split(by="time")[1]
+    )
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not replace a store that is open")
+def test_an_open_store_outlives_the_next_prepare(small, tmp_path):
+    small.to_frame().to_csv(path := tmp_path / "log.csv", index=False)
+    store = fr.prepare(path, tmp_path / "store", test_size=0.2, seed=1)
+    pickled = pickle.dumps(store)
+    fr.prepare(path, tmp_path / "store", test_size=0.2, seed=2, overwrite=True)
+    assert [rows(store), rows(store.test)] == list(map(rows, small.split(0.2, seed=1)))
+    with pytest.raises(ValueError, match="now holds other data"):
+        pickle.loads(pickled)
+
+
+def test_a_second_prepare_is_refused_and_the_first_goes_on(tmp_path):
+    def paths():
+        with pytest.raises(OSError, match="another run is writing there"):
+            fr.prepare(SAMPLES / "tabs.data", tmp_path / "store")
+        yield SAMPLES / "clean.csv"
+
+    assert rows(fr.prepare(paths(), tmp_path / "store")) == CLEAN
+    assert [path.name for path in tmp_path.iterdir()] == ["store"]

@@ -119,3 +119,8 @@ def test_the_recommender_is_the_zero_filled_reconstruction(small):
     np.testing.assert_allclose(
         fr.TruncatedSVD(rank=3).fit(small).predict_matrix(), u[:, :3] * s[:3] @ vt[:3], atol=1e-3
     )
+
+
+def test_a_decomposition_unpacks():
+    u, s, vt = fr.svd(EXAMPLE)
+    np.testing.assert_allclose(u * s @ vt, EXAMPLE, atol=1e-12)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import bits, ndcg, rmse, rows
+from support import bits, ndcg, rmse
 
 import funkrec as fr
 
@@ -106,7 +106,7 @@ def test_bad_options_are_named(options):
 
 
 def test_factors_that_cannot_fit_are_refused(small, monkeypatch):
-    monkeypatch.setattr("os.sysconf", lambda name: 1000, raising=False)
+    monkeypatch.setattr("funkrec.core.machine.memory", lambda: 10**6)
     with pytest.raises(MemoryError, match="factors of rank 4096"):
         fr.FunkSVD(rank=4096).fit(small)
 
@@ -145,48 +145,4 @@ def test_someone_new_gets_the_ridge_solution(small):
     )
     np.testing.assert_allclose(
         top.scores, (known + features @ row)[model.item_ids.searchsorted(top.items)], atol=1e-4
-    )
-
-
-@pytest.mark.parametrize(
-    ("model", "measure", "loss"),
-    [
-        (fr.FunkSVD(), rmse, 0.01),
-        (fr.FunkSVD(biases=False, nonnegative=True), rmse, 0.02),
-        (fr.BayesianMF(sweeps=20), rmse, 0.02),
-        (fr.Hybrid(), ndcg, 0.1),
-        (fr.TruncatedSVD(), ndcg, 0.1),
-    ],
-    ids=lambda value: getattr(value, "__name__", repr(value)),
-)
-def test_users_added_by_update_do_nearly_as_well_as_retrained(movielens, model, measure, loss):
-    train, test = movielens.split(0.2)
-    is_late, test = train.users % 10 == 0, test.subset(test.users % 10 == 0)
-    retrained = measure(model.fit(train), test)
-    updated = measure(model.fit(train.subset(~is_late)).update(train.subset(is_late)), test)
-    assert (updated / retrained - 1) * (1 if measure is rmse else -1) < loss
-
-
-def test_sending_known_ratings_again_does_not_count_them_twice(movielens):
-    train, test = movielens.split()
-    model = fr.FunkSVD().fit(train)
-    before = rmse(model, test)
-    assert rmse(model.update(train).update(train).update(train), test) < 1.005 * before
-
-
-@pytest.mark.parametrize("kind", [fr.FunkSVD, fr.Hybrid, fr.BayesianMF, fr.TruncatedSVD])
-def test_update_takes_new_users_items_and_ratings(small, kind, tmp_path):
-    kind(rank=6).fit(small).save(tmp_path / "model")
-    model = fr.load(tmp_path / "model", mmap=True)
-    user, item, _ = rows(small)[0]
-    unseen = model.recommend(user, n=60).items[-1]
-    before = model.predict(user, unseen, clip=False)
-    model.update(fr.Ratings([-1, -1, user, user], [item, 999, unseen, item], [5, 4, 5, 5]))
-    assert model.predict(user, unseen, clip=False) > before
-    assert model.item_counts.sum() == len(small) + 3
-    assert not {item, 999} & set(model.recommend(-1, n=999).items)
-    assert unseen not in model.recommend(user, n=999).items
-    model.save(tmp_path / "model")
-    np.testing.assert_array_equal(
-        fr.load(tmp_path / "model").predict_matrix(), model.predict_matrix()
     )

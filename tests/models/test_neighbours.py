@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -76,6 +77,36 @@ def test_explanations_add_up(small, kind):
     for neighbour, rating in zip(why.neighbours, why.ratings, strict=True):
         pair = (neighbour, item) if kind is fr.UserKNN else (user, neighbour)
         assert small.values[(small.users == pair[0]) & (small.items == pair[1])] == rating
+
+
+@pytest.mark.parametrize("kind", [fr.UserKNN, fr.ItemKNN])
+def test_explanations_of_interactions_add_up_to_the_score(small, kind):
+    model = kind().fit(fr.Ratings(small.users, small.items))
+    best = model.recommend(3)[0]
+    why = model.explain(3, best.item)
+    assert why.prediction == pytest.approx(best.score) == model.predict(3, best.item)[0]
+    assert (why.contributions > 0).all()
+    assert why.contributions.sum() > why.baseline / 10
+    chosen = (
+        small.users[small.items == best.item]
+        if kind is fr.UserKNN
+        else small.items[small.users == 3]
+    )
+    assert set(why.neighbours) <= set(chosen)
+
+
+def test_a_prediction_draws_on_the_raters_with_the_most_ratings(small):
+    model, item = fr.UserKNN(sample=12, min_overlap=1).fit(small), np.bincount(small.items).argmax()
+    counts = np.bincount(small.users)
+    why = model.explain(counts.argmax(), item)
+    assert counts[why.neighbours].min() >= np.sort(counts[small.users[small.items == item]])[-12]
+    assert why.prediction == pytest.approx(model.predict(counts.argmax(), item, clip=False)[0])
+
+
+def test_two_series_are_matched_by_label():
+    x, y = pd.Series({"a": 1, "b": 2, "c": 4, "d": 9}), pd.Series({"c": 5, "a": 1, "b": 3})
+    expected = pytest.approx(stats.pearsonr([1, 2, 4], [1, 3, 5])[0])
+    assert fr.similarity(x, y) == fr.similarity(x.to_dict(), y.to_dict()) == expected
 
 
 def test_similar_users_need_overlap_and_variation():

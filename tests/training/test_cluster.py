@@ -59,6 +59,23 @@ def test_a_worker_killed_mid_epoch(client, store, monkeypatch, delay):
     assert len(submitted) > 8
 
 
+def test_a_connection_that_times_out_is_tried_again(client, store, monkeypatch):
+    scatter, calls = client.scatter, []
+
+    def timing_out_once(*arguments, **options):
+        calls.append(options)
+        if len(calls) == 1:
+            raise OSError("Timed out trying to connect to a worker after 30 s")
+        return scatter(*arguments, **options)
+
+    monkeypatch.setattr(client, "scatter", timing_out_once)
+    model = fr.FunkSVD(rank=8, epochs=1)
+    assert bits(model.fit(store, client=client)) == bits(model.fit(store))
+    assert not any(
+        options.get("direct") for options in calls
+    )  # the scheduler may be all it reaches
+
+
 def test_three_workers(client, store):
     client.cluster.scale(3)
     client.wait_for_workers(3, timeout=60)

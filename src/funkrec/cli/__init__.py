@@ -3,34 +3,44 @@
 import os
 import sys
 import warnings
+from importlib import import_module
 
 import typer
 
 import funkrec
-from funkrec.cli import decompose, evaluate, info, predict, recommend, train
 from funkrec.cli.output import note
 
-app = typer.Typer(
-    help="Turn ratings into predictions and recommendations. Start with: funkrec demo",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    *(train.demo, train.train, train.update, train.prepare),
-    *(predict.predict, recommend.recommend, recommend.similar, info.info),
-    *(evaluate.evaluate, evaluate.compare, evaluate.tune, decompose.svd),
-):
-    app.command()(command)
+# Each command, and its module.
+COMMANDS = {
+    **dict.fromkeys(["demo", "train", "update", "prepare"], "train"),
+    "predict": "predict",
+    **dict.fromkeys(["recommend", "similar"], "recommend"),
+    "info": "info",
+    **dict.fromkeys(["evaluate", "compare", "tune"], "evaluate"),
+    "svd": "decompose",
+}
 
 
-@app.callback(invoke_without_command=True)
 def _root(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
     if version:
         print(f"funkrec {funkrec.__version__}")
         raise typer.Exit
+
+
+def _app(wanted: str) -> typer.Typer:
+    """With only the wanted command, if that is one: setting them all up takes a while."""
+    app = typer.Typer(
+        help="Turn ratings into predictions and recommendations. Start with: funkrec demo",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for name in [wanted] if wanted in COMMANDS else [] if wanted == "--version" else COMMANDS:
+        app.command()(getattr(import_module(f"{__name__}.{COMMANDS[name]}"), name))
+    return app
 
 
 def run(arguments: list[str]) -> int:
@@ -38,7 +48,8 @@ def run(arguments: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-            status = app(arguments or ["--help"], prog_name="funkrec", standalone_mode=False)
+            arguments = arguments or ["--help"]
+            status = _app(arguments[0])(arguments, prog_name="funkrec", standalone_mode=False)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:

@@ -41,7 +41,7 @@ def svd(
       funkrec svd matrix.csv
       funkrec svd matrix.csv --rank 2 -o smooth.csv --plot values.png
     """
-    from funkrec.data.tables.writing import write_csv
+    from funkrec.data.writing import write_csv
     from funkrec.files.matrices import read_matrix
 
     check_outputs([output, plot], [file])

@@ -129,14 +129,18 @@ def tune(
     Example:
       funkrec tune ratings.csv --model item-knn --trials 50
     """
-    from funkrec.evaluation.tuning import RANGES
+    from funkrec.evaluation.tuning import ranges_of
 
     check_outputs([output], [*files, *catalog.paths])
     name = choice.model or "funksvd"
     model = choice.build(name, catalog)
     options: dict[str, Any] = {"trials": trials, "metric": metric, "relevant": relevant}
     best = fr.tune(model, reading.read(files), seed=choice.seed, **options).get_params()
-    found = {key: str(value) for key, value in best.items() if key in RANGES and value is not None}
+    found = {
+        key: str(value)
+        for key, value in best.items()
+        if key in ranges_of(model) and value is not None
+    }
     emit([{"option": list(found), "value": list(found.values())}], form, output)
     settings = [*(choice.settings or []), *(f"{key}={value}" for key, value in found.items())]
     note(f"Train with: --model {name} {' '.join(f'--set {one}' for one in settings)}")

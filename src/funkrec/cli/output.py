@@ -58,7 +58,7 @@ def emit(pieces: Iterable[Columns], form: Format | None = None, path: Path | Non
             _print_table(piece)
         return
 
-    from funkrec.data.tables.writing import WRITERS
+    from funkrec.data.writing import WRITERS
 
     if path is None:
         sys.stdout.flush()

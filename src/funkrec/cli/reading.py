@@ -9,6 +9,7 @@ from typer import Option
 
 import funkrec as fr
 from funkrec.data.ids import Ids
+from funkrec.files.archive import INDEX
 
 Column = Annotated[str | None, Option(help="Its name, or its position from 0.")]
 Columns = Annotated[list[str] | None, Option(help="May be repeated. Default: all that fit.")]
@@ -63,7 +64,7 @@ class Reading:
 
     def read(self, paths: list[Path]) -> "fr.Ratings":
         """Files, folders of parts, or one store."""
-        if len(paths) == 1 and (paths[0] / "index.safetensors").is_file():
+        if len(paths) == 1 and (paths[0] / INDEX).is_file():
             if self != Reading():
                 raise ValueError("options for reading files do not apply to a store")
             return fr.open_store(paths[0])

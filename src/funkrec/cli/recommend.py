@@ -101,10 +101,8 @@ def recommend(
         "rank_by": rank_by,
         "diversity": diversity,
     }
-    someone: Any = None
-    if histories or history:
-        someone = reading.read([histories]) if histories else reading.history(history, films)
-    someone = _profile(rated, liked, someone, known)
+    from_file = reading.history(history, films) if history else None
+    someone = reading.read([histories]) if histories else _profile(rated, liked, from_file, known)
     if someone is not None:
         lists = [model.recommend_for(someone, n, **options)]
     elif users or everyone or isinstance(items, fr.Ratings):
@@ -136,8 +134,8 @@ def _profile(
     if liked:
         return typed(liked, known, warn=False)
     given = dict(pairs_in(rated, "--rated ITEM=RATING")) if rated else from_file
-    if not isinstance(given, dict | list):
-        return given
+    if given is None:
+        return None
     ids = np.asarray(in_type_of(known, as_ids(list(given), "item")))
     return dict(zip(ids.tolist(), given.values(), strict=True)) if isinstance(given, dict) else ids
 

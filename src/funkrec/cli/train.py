@@ -1,6 +1,7 @@
 """The commands that make something: demo, train, update and prepare."""
 
 import copy
+import gc
 import logging
 import time
 from collections.abc import Iterator
@@ -101,6 +102,7 @@ def train(
             model.fit(fr.open_store(store), client=client, **inputs).save(output, seen=seen)
             if not isinstance(ratings, fr.Store):
                 model = copy.deepcopy(model)  # Windows cannot delete a store that it still maps
+                gc.collect()
     else:
         model.fit(ratings, **inputs).save(output, seen=seen)
     note(f"Saved {output}: {model!r}, in {time.perf_counter() - started:.1f} s")

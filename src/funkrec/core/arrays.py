@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.core.parallel import parallel_map, spans
+from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.kernels import _totals, _verify
 
 LINE = 16  # floats in a cache line
@@ -59,6 +59,8 @@ def even_bounds(offsets: np.ndarray, parts: int) -> np.ndarray:
 
 def extremes(array: np.ndarray) -> tuple[Any, Any]:
     """The least and the greatest element, or NaN if there is one."""
+    if len(array) <= CHUNK:
+        return array.min().item(), array.max().item()
     ends = np.array(parallel_map(lambda at: (array[at].min(), array[at].max()), spans(len(array))))
     return ends.min().item(), ends.max().item()
 

@@ -16,7 +16,9 @@ class RetrainWarning(DataWarning):
 def warn(message: str, kind: type[Warning] = DataWarning) -> None:
     """A warning that points at the caller's own code."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("funkrec."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("funkrec.", "contextlib")
+    ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, kind, stacklevel=level)
 

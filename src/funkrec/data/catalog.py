@@ -26,7 +26,7 @@ class Catalog:
     numbers: dict[str, np.ndarray]  # NaN where unknown
 
     def __post_init__(self) -> None:
-        if {len(one) for one in [*self.texts.values(), *self.numbers.values()]} - {len(self)}:
+        if {*map(len, self.texts.values()), *map(len, self.numbers.values())} - {len(self)}:
             raise ValueError("the catalogue's columns differ in length")
 
     def __len__(self) -> int:

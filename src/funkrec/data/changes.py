@@ -43,8 +43,8 @@ def take_in(trainset: Trainset, ratings: Ratings) -> tuple[Trainset, Changes]:
             return trainset, changes
         seen = seen.with_rows(people, merged, shape)
 
-    is_new, targets = np.isnan(changes.earlier), trainset.targets(changes.values)
-    replaced = np.where(is_new, trainset.mean_rating, trainset.targets(changes.earlier))
+    is_new, targets = np.isnan(changes.earlier), trainset.to_targets(changes.values)
+    replaced = np.where(is_new, trainset.mean_rating, trainset.to_targets(changes.earlier))
     low, high = targets.min(initial=trainset.scale[0]), targets.max(initial=trainset.scale[1])
     return replace(
         trainset,

@@ -14,10 +14,11 @@ from funkrec.core.frames import make_frame
 from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.data import splits
 from funkrec.data.blocks import Blocks
+from funkrec.data.damping import Damping
 from funkrec.data.events import Events, Repeats
 from funkrec.data.ids import as_ids
 from funkrec.data.matrices import events_of_matrix
-from funkrec.data.summary import Damping, Summary
+from funkrec.data.summary import Summary
 from funkrec.data.values import Scale, as_times, as_values, checked_scale
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
@@ -207,7 +208,7 @@ class Ratings:
         """
         if (log := self.log()) is None:
             sides = self.user_vocabulary, self.item_vocabulary
-            values = {"values" if self.has_values else "weights": self.values}
+            values: Any = {"values" if self.has_values else "weights": self.values}
             return Events(*sides, self.matrix.rows_at(), self.matrix.columns, **values)
         return log.in_time_order()
 
@@ -237,7 +238,7 @@ class Ratings:
     @cached_property
     def damping(self) -> Damping | None:
         """For interactions, how their weights become preferences."""
-        return None if self.has_values else Damping.of(self.values)
+        return None if self.has_values else Damping.of(self.matrix)
 
     def targets(self, allocate: Allocate = np.empty) -> CSR:
         """What models learn from: the ratings, or the weights as preferences."""

@@ -1,6 +1,5 @@
 """`Table`: the base of every result, which prints, iterates and exports itself."""
 
-import html
 import io
 from collections import namedtuple
 from collections.abc import Iterator
@@ -58,7 +57,7 @@ class Table:
         return self._as_text("json")
 
     def _as_text(self, form: str) -> str:
-        from funkrec.data.tables.writing import WRITERS  # it loads PyArrow
+        from funkrec.data.writing import WRITERS  # it loads PyArrow
 
         WRITERS[form]([self.columns()], text := io.BytesIO())
         return text.getvalue().decode()
@@ -75,6 +74,8 @@ class Table:
         return "\n".join([*map("".join, zip(*padded, strict=True)), *[f"  {rest}"] * bool(rest)])
 
     def _repr_html_(self) -> str:
+        import html  # slow to load
+
         columns, rest = self._shown()
         tags = ["th"] + ["td"] * (len(columns[0]) - 1)
         rows = [

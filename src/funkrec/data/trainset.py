@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 import numpy as np
 
+from funkrec.data.damping import Damping
 from funkrec.data.histories import Histories, Seen
 from funkrec.data.ratings import Ratings
-from funkrec.data.summary import Damping
 from funkrec.data.values import Scale, checked_scale
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR
@@ -48,7 +48,9 @@ class Trainset:
             ratings.user_vocabulary,
             ratings.item_vocabulary,
             Seen.of(Histories.of(ratings, in_order)),
-            *map(Rows, (user_counts, summary.item_counts, summary.item_sums)),  # type: ignore[arg-type]
+            Rows(user_counts),
+            Rows(summary.item_counts),
+            Rows(summary.item_sums),
             mean_rating=summary.mean,
             deviation=summary.deviation,
             scale=ratings.scale if ratings.has_values else summary.extremes,
@@ -72,10 +74,24 @@ class Trainset:
             raise ValueError("this needs who rated what, and the model was saved without that")
         return self.seen.whole
 
+    @property
+    def history(self) -> CSR:
+        """A row for each user, with the ratings or the weights of their items."""
+        return self.histories.matrix
+
     @cached_property
-    def matrix(self) -> CSR:
-        """The targets, by user and item."""
-        return self.histories.matrix.with_values(self.targets(self.histories.matrix.values))
+    def targets(self) -> CSR:
+        """The same with weights damped."""
+        if self.scale == (1, 1) and self.damping and not self.damping.centre:
+            return self.history  # every weight is 1
+        return self.history.with_values(self.to_targets(self.history.values))
+
+    @cached_property
+    def preferences(self) -> CSR:
+        """The same with how much each speaks for its item."""
+        if not self.has_values and self.damping:
+            return self.targets
+        return self.history.with_values(self.to_preferences(self.history.values))
 
     def check_on_scale(self, low: float, high: float) -> None:
         # A scale that was only inferred may be a little narrow; far outside it lies another scale.
@@ -83,7 +99,7 @@ class Trainset:
         if self.has_values and (low < self.scale[0] - margin or high > self.scale[1] + margin):
             checked_scale(self.scale, low, high)
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
+    def to_targets(self, values: np.ndarray) -> np.ndarray:
         """Ratings as they are, and weights damped."""
         return self.damping(values) if self.damping else values
 
@@ -96,9 +112,9 @@ class Trainset:
         gain = 1 / max(self.deviation / PREFERENCE_PER_DEVIATION, farthest / 2)
         return gain, 1 - gain * self.mean_rating
 
-    def preferences(self, values: np.ndarray) -> np.ndarray:
+    def to_preferences(self, values: np.ndarray) -> np.ndarray:
         gain, offset = self.preference_line
-        return self.targets(values) * gain + offset
+        return self.to_targets(values) * gain + offset
 
     @cached_property
     def popularity(self) -> np.ndarray:

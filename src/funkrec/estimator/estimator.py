@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_
 
 from funkrec.core.checks import check_threads
 from funkrec.core.errors import NotFittedError
+from funkrec.core.hints import hints_of
 from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.trainset import Trainset
 from funkrec.estimator.state import freeze, settled, settled_trainset
-from funkrec.files.archive import write_archive
 from funkrec.files.atomic import PathLike
-from funkrec.files.codec import Decoder, hints_of, to_tree
 from funkrec.linalg.rows import Rows
 
 # Every model class that has been defined, by the name that its files give it.
@@ -21,7 +20,7 @@ REGISTERED: dict[str, type["Estimator"]] = {}
 OUTSIDE = "outside:"
 
 
-def _stored_name(kind: type) -> str:
+def stored_name(kind: type) -> str:
     return OUTSIDE * (not kind.__module__.startswith("funkrec.")) + kind.__name__
 
 
@@ -43,6 +42,11 @@ class Traits:
     shows_ratings: bool = False
 
 
+def tunable(default: Any, low: float, high: float) -> Any:
+    """An option that `tune` searches from low to high on a log scale, in the type of `low`."""
+    return field(default=default, metadata={"tune": (low, high)})
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, Field))
 class Options:
     """Makes each subclass a dataclass of keyword options."""
@@ -56,7 +60,7 @@ class Options:
                 "and may check them in __post_init__; it cannot have an __init__"
             )
         dataclass(kw_only=True, eq=False, repr=False)(cls)
-        REGISTERED[_stored_name(cls)] = cls  # type: ignore[assignment]
+        REGISTERED[stored_name(cls)] = cls  # type: ignore[assignment]
 
 
 class Estimator(Options):
@@ -188,7 +192,8 @@ class Estimator(Options):
         return value.whole if isinstance(value, Rows) else value
 
     @classmethod
-    def _state_type(cls) -> Any:
+    def state_type(cls) -> Any:
+        """What `learn` says that it returns."""
         return get_type_hints(cls.learn, include_extras=True).get("return", Any)
 
     def _fitted_names(self) -> set[str]:
@@ -200,7 +205,7 @@ class Estimator(Options):
         return names | {
             "state",
             "trainset",
-            *getattr(self._state_type(), "__dataclass_fields__", ()),
+            *getattr(self.state_type(), "__dataclass_fields__", ()),
         }
 
     def __getstate__(self) -> dict[str, Any]:
@@ -211,48 +216,3 @@ class Estimator(Options):
     def shareable(self) -> Any:
         """The state without anything from which one person's items could be read."""
         return self.state
-
-    def save(self, path: PathLike, *, seen: bool = True) -> None:
-        """Write a safetensors file. `seen=False` leaves out who rated what, for sharing."""
-        model = self.settled()
-        if not seen:
-            if self.traits.needs_seen:
-                name = type(self).__name__
-                raise ValueError(
-                    f"{name} works from who rated what, and cannot be saved without it"
-                )
-            model = model.with_state(model.shareable(), replace(model.trainset, seen=None))
-        content = model._to_tree() | {"trainset": to_tree(model.trainset)}
-        if content["model"].startswith(OUTSIDE):
-            try:  # better now than when the file is all that is left
-                type(self).from_content(content, Decoder(), None)
-            except (ValueError, TypeError, NameError) as error:
-                raise TypeError(
-                    f"{type(self).__name__} could not be loaded again: {error}. Its learn method "
-                    "must name the state's class as its return type, and the types must fit"
-                ) from error
-        write_archive(path, "model", content)
-
-    def _to_tree(self) -> dict[str, Any]:
-        options = {name: to_tree(value) for name, value in self.get_params().items()}
-        del options["threads"]  # it belongs to the machine
-        return {"model": _stored_name(type(self)), "options": options, "state": to_tree(self.state)}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any], decoder: Decoder, threads: int | None) -> Self:
-        """From the tree in a model file."""
-        trainset = decoder.decode(content["trainset"], Trainset)
-        decoder.shared.update(trainset=trainset, threads=threads)
-        if cls.traits.needs_seen and trainset.seen is None:
-            raise ValueError("it lacks who rated what")
-        return cls._from_tree(content, decoder)
-
-    @classmethod
-    def _from_tree(cls, tree: dict[str, Any], outer: Decoder) -> Self:
-        trainset, hints = outer.shared["trainset"], hints_of(cls)
-        decoder = replace(outer, sizes=dict(zip(["users", "items"], trainset.shape, strict=True)))
-        options = {
-            key: decoder.decode(one, hints[key], key) for key, one in tree["options"].items()
-        }
-        state = decoder.decode(tree["state"], cls._state_type(), "the state")
-        return cls(threads=outer.shared["threads"], **options).with_state(state, trainset)

@@ -14,6 +14,7 @@ from funkrec.data.ratings import Ratings
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.estimator import Estimator
 from funkrec.estimator.scoring import Scoring
+from funkrec.files.atomic import PathLike
 from funkrec.ranking.asking import many_histories, one_history
 from funkrec.ranking.diversity import diversify, shortlist_length
 from funkrec.ranking.filters import Filter, named_users, per_user
@@ -261,6 +262,12 @@ class Model(Estimator):
             shown = self.clipped(self._scoring.rate_listed(query, lines, columns))
         users = None if ids is None else np.asarray(ids)[lines]
         return Recommendations(users, self.trainset.item_vocabulary.at(columns), scores, shown)
+
+    def save(self, path: PathLike, *, seen: bool = True) -> None:
+        """Write a safetensors file. `seen=False` leaves out who rated what, for sharing."""
+        from funkrec.estimator.storage import save  # it loads safetensors
+
+        save(self, path, seen)
 
     def similar_items(self, items: Any, n: int = 10) -> Similar:
         """The n items most like each of these, never itself."""

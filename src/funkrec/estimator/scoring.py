@@ -107,7 +107,7 @@ class Scoring(NamedTuple):
 
         def make() -> np.ndarray:
             if (vectors := self.model.item_vectors()) is None:
-                seen = self.model.trainset.histories.matrix
+                seen = self.model.trainset.history
                 vectors = seen.with_values(seen.row_counts()[seen.rows_at()] ** -0.5).to_scipy().T
             return directions(vectors)
 

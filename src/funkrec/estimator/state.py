@@ -5,9 +5,9 @@ from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 
+from funkrec.core.hints import hints_of
 from funkrec.data.histories import Seen
 from funkrec.data.trainset import Trainset
-from funkrec.files.codec import hints_of
 from funkrec.linalg.rows import Rows
 
 # For "users" and "items": the present index of each row in the order of the ids, if any moves.
@@ -46,7 +46,7 @@ def settled_trainset(trainset: Trainset) -> tuple[Trainset, Orders]:
 
 
 def settled(state: Any, trainset: Trainset, orders: Orders) -> Any:
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, hint in hints_of(type(state)).items():
         value = getattr(state, name)
         if isinstance(value, Rows):

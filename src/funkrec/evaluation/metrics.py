@@ -100,7 +100,7 @@ def evaluate(
         raise ValueError("an error needs ratings in both the training and the test data")
     if test.has_values:
         model.trainset.check_on_scale(*test.summary.extremes)
-    if exclude_seen and (count := np.count_nonzero(is_seen := _trained_on(model, test))):
+    if exclude_seen and (count := int(np.count_nonzero(is_seen := _trained_on(model, test)))):
         if exclude_seen := count < len(test):
             warn(f"left out {count:,} of {len(test):,} test rows, which the model was trained on")
             test = test.subset(is_seen, False)
@@ -121,7 +121,7 @@ def _trained_on(model: Model, test: Ratings) -> np.ndarray:
     """A mask of the test rows; empty for a model that was saved without seen items."""
     if model.trainset.seen is None:
         return np.empty(0, bool)
-    seen = model.trainset.histories.matrix
+    seen = model.trainset.history
     return np.concatenate(
         [seen.locate(users, items) >= 0 for users, items, _ in _indexed(model, test)]
     )

@@ -14,18 +14,10 @@ from funkrec.evaluation.metrics import default_metrics, evaluate, parse_metrics
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
-# The range in which each option is searched, on a log scale, for any model that has it.
-RANGES: dict[str, tuple[float, float]] = {
-    "rank": (8, 128),
-    "epochs": (10, 60),
-    "learning_rate": (0.01, 0.2),
-    "regularization": (0.002, 0.15),
-    "prior_strength": (0.2, 20.0),
-    "neighbours": (10, 200),
-    "shrinkage": (5.0, 1000.0),
-    "caution": (0.01, 1.0),
-    "damping": (0.5, 50.0),
-}
+
+def ranges_of(model: Model) -> dict[str, tuple[float, float]]:
+    """Those that its options declare with `tunable`."""
+    return {one.name: one.metadata["tune"] for one in fields(model) if "tune" in one.metadata}
 
 
 def tune(
@@ -47,8 +39,9 @@ def tune(
     check_whole("trials", trials)
     metric = metric or default_metrics(model, ratings)[0]
     sign = -1 if parse_metrics(metric)[metric][1] else 1  # list metrics are to rise
+    ranges = ranges_of(model)
     free = [
-        f.name for f in fields(model) if f.name in RANGES and getattr(model, f.name) == f.default
+        f.name for f in fields(model) if f.name in ranges and getattr(model, f.name) == f.default
     ]
     if not free:
         raise ValueError(f"{model!r} has no option left to tune")
@@ -69,7 +62,7 @@ def tune(
         for done in range(1, trials):
             progress.show(done, f"{metric} {sign * best_loss:.4f}")
             trial = study.ask()
-            options = {name: _suggest(trial, name) for name in free}
+            options = {name: _suggest(trial, name, *ranges[name]) for name in free}
             try:
                 trial_loss = loss(options)
             except DivergenceError:
@@ -80,8 +73,7 @@ def tune(
     return replace(model, **best)
 
 
-def _suggest(trial: Any, name: str) -> float:
-    low, high = RANGES[name]
+def _suggest(trial: Any, name: str, low: float, high: float) -> float:
     if isinstance(low, int):
         return trial.suggest_int(name, low, high, log=True)
     return float(f"{trial.suggest_float(name, low, high, log=True):.3g}")

@@ -21,6 +21,7 @@ from funkrec.files.migrations import MIGRATIONS
 
 KEY = "funkrec"
 VERSIONS = {"model": 2, "store": 2, "checkpoint": 1}
+INDEX = "index.safetensors"  # the archive in a store's folder
 PIECE_SUMS = "$piece_sums"
 DTYPES = {
     f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)

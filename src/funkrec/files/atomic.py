@@ -2,7 +2,6 @@
 
 import errno
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterator
@@ -31,7 +30,7 @@ def workspace(target: Path, *, exclusive: bool = False) -> Iterator[Path]:
 
     Its writer holds a lock, so that later ones can tell it from what a killed writer left.
     """
-    folder = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    folder = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     lock = folder.with_suffix(".lock")
     if target.name in _remove_leftovers(target) and exclusive:
         raise OSError(errno.EBUSY, "another run is writing there", str(target))

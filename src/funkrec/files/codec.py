@@ -5,12 +5,13 @@ Kernels trust that a model's arrays fit each other, so their types and shapes ar
 """
 
 from dataclasses import dataclass, field, is_dataclass
-from functools import cache
+from functools import singledispatch
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
+from funkrec.core.hints import hints_of
 from funkrec.data.histories import Histories, Seen
 from funkrec.data.ids import Texts
 from funkrec.data.vocabulary import Vocabulary
@@ -21,16 +22,7 @@ from funkrec.linalg.rows import Rows
 PLAIN = type(None), bool, int, float, str
 
 
-@cache
-def hints_of(kind: type) -> dict[str, Any]:
-    """The type of each argument that makes an object, and so of each attribute that is saved."""
-    if is_dataclass(kind):
-        hints = get_type_hints(kind, include_extras=True)
-        return {name: hints[name] for name in kind.__init__.__annotations__ if name != "return"}
-    hints = get_type_hints(kind.__init__)  # type: ignore[misc]
-    return {name: hint for name, hint in hints.items() if name != "return"}
-
-
+@singledispatch
 def to_tree(value: Any) -> Any:
     if isinstance(value, (*PLAIN, np.generic)):
         return value
@@ -43,8 +35,6 @@ def to_tree(value: Any) -> Any:
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         # As pairs, so that no key of the user's is taken for one of the archive's.
         return {"$pairs": [[key, to_tree(one)] for key, one in value.items()]}
-    if hasattr(value, "_to_tree"):  # a model within a model
-        return value._to_tree()
     if hasattr(value, "tocsr"):
         rows = value.tocsr()
         return {"scipy": [rows.data, rows.indices, rows.indptr], "shape": rows.shape}
@@ -62,7 +52,6 @@ class Decoder:
 
     guards: dict[int, Guard] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
-    shared: dict[str, Any] = field(default_factory=dict)  # what all models in a file have alike
 
     def decode(self, node: Any, hint: Any, name: str = "it") -> Any:
         hint, *dimensions = get_args(hint) if get_origin(hint) is Annotated else (hint,)
@@ -95,8 +84,6 @@ class Decoder:
             return node
         if "$pairs" in node:
             return {k: self.decode(v, (Any, *arguments)[-1], k) for k, v in node["$pairs"]}
-        if hasattr(kind, "_from_tree"):
-            return kind._from_tree(node, self)
         if "scipy" in node:
             from scipy import sparse
 
@@ -104,6 +91,10 @@ class Decoder:
             rows = maker(self.decode(node["scipy"], tuple), tuple(node["shape"]))
             rows.check_format()
             return rows.asformat(getattr(kind, "_format", None))
+        return self.build(node, kind)
+
+    def build(self, node: dict[str, Any], kind: Any) -> Any:
+        """An object from the trees of its arguments."""
         value = kind(**{k: self.decode(node[k], one, k) for k, one in hints_of(kind).items()})
         if isinstance(value, CSR):
             value.check()

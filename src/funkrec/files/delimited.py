@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from funkrec.core.checks import MAX_LINE_BYTES
 from funkrec.core.errors import warn
-from funkrec.data.tables.formulas import restored
+from funkrec.data.formulas import restored
 from funkrec.data.tables.source import NUMBER, Piece, Source, TableOptions
 from funkrec.files.dialects import FOR_QUOTE, Dialect, Mended, Row, choose_dialect, usual_width
 from funkrec.files.unpacking import count_lines

@@ -12,14 +12,14 @@ import pyarrow as pa
 from funkrec.data.tables import cells
 from funkrec.data.tables.names import role_of
 from funkrec.data.tables.source import Piece, Source
+from funkrec.files.archive import INDEX
 from funkrec.files.atomic import PathLike
 
-STORE_INDEX = "index.safetensors"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_store(path: PathLike) -> bool:
-    return (Path(path).expanduser() / STORE_INDEX).is_file()
+    return (Path(path).expanduser() / INDEX).is_file()
 
 
 def parts_of(path: PathLike) -> list[PathLike]:

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.linalg.decomposition import gram
-
 Tree = dict[str, Any]
 
 SAME_IN_TRAINSET = [
@@ -22,6 +20,10 @@ def _pairs(named: Any) -> Tree:
 
 def _without_class(node: Tree) -> Tree:
     return {key: value for key, value in node.items() if key != "$class"}
+
+
+def _gram(factors: np.ndarray) -> np.ndarray:
+    return (factors.T @ factors).astype(float)
 
 
 def _model_1(old: Tree) -> Tree:
@@ -54,7 +56,7 @@ def _model_part_1(old: Tree) -> Tree:
         state = {key: old[key] for key in FACTORS + further}
         state["history"] = [_pairs(epoch) for epoch in old["history"]]
         if name == "TruncatedSVD":
-            state |= {f"{side}_gram": gram(old[f"{side}_factors"]) for side in ("user", "item")}
+            state |= {f"{side}_gram": _gram(old[f"{side}_factors"]) for side in ("user", "item")}
     elif "user_biases" in old:
         state = {key: old[key] for key in ("user_biases", "item_biases")}
         state["global_mean"] = old["mean_rating"]

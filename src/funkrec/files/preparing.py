@@ -19,9 +19,10 @@ from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.data.splits import at_random
 from funkrec.data.tables.reader import Reader
+from funkrec.files.archive import INDEX
 from funkrec.files.atomic import PathLike, workspace
 from funkrec.files.spooling import spool_events
-from funkrec.files.store import INDEX, OWN_NAMES, Store, mapped_array, write_store
+from funkrec.files.store import OWN_NAMES, Store, mapped_array, write_store
 
 LEAST_MEMORY = 128 << 20
 BYTES_PER_THREAD = 96 << 20

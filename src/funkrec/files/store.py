@@ -15,17 +15,17 @@ import numpy as np
 from funkrec.core.arrays import TRIPLET, Allocate, checksum, extremes
 from funkrec.core.parallel import parallel_map
 from funkrec.data.blocks import MOST_STRIPES, Blocks, power_of_two_below
+from funkrec.data.damping import Damping
 from funkrec.data.events import EVENT_ARRAYS, Events
 from funkrec.data.ratings import Ratings
-from funkrec.data.summary import Damping, Summary
+from funkrec.data.summary import Summary
 from funkrec.data.vocabulary import Vocabulary
-from funkrec.files.archive import DamageError, read_archive, reporting_damage, write_archive
+from funkrec.files.archive import INDEX, DamageError, read_archive, reporting_damage, write_archive
 from funkrec.files.atomic import PathLike, flush_to_disk
 from funkrec.files.codec import Decoder, to_tree
 from funkrec.kernels import _verify
 from funkrec.linalg.csr import CSR
 
-INDEX = "index.safetensors"
 TEST = "test"
 # The files of a store besides its blocks: an element per pair, and then an element per event.
 PAIR_ARRAYS = {"items": np.int32, "values": np.float32, "times": np.float64}
@@ -109,7 +109,7 @@ class Store(Ratings):
             low, high = extremes(arrays[name])
             if low < 0 or high >= len(known):
                 raise DamageError(f"{self.path} is damaged: its events point outside its ids")
-        return Events(*sides.values(), **arrays)
+        return Events(self.user_vocabulary, self.item_vocabulary, **arrays)
 
     def __len__(self) -> int:
         return self._rows.size

@@ -1,6 +1,6 @@
 """Compressed sparse rows: the one shape in which ratings are held."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -38,7 +38,7 @@ class CSR:
         return self.height, self.width
 
     def row_counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def column_counts(self) -> np.ndarray:
         return count_keys(self.columns, self.width)
@@ -52,14 +52,14 @@ class CSR:
 
     def row_spans(self, entries: int = CHUNK, per_row: int = 0) -> list[slice]:
         """Spans of rows with about this many entries, where each row counts as `per_row` more."""
-        costs = self.offsets + per_row * np.arange(len(self.offsets))
-        if costs[-1] < entries:
+        if self.size + per_row * self.height < entries:
             return [slice(0, self.height)]
+        costs = self.offsets + per_row * np.arange(len(self.offsets))
         bounds = even_bounds(costs, costs[-1] // entries + 1).tolist()
         return [slice(first, stop) for first, stop in pairwise(bounds) if stop > first]
 
     def with_values(self, values: np.ndarray) -> "CSR":
-        return replace(self, values=values.astype(np.float32, copy=False))
+        return CSR(self.offsets, self.columns, values.astype(np.float32, copy=False), self.width)
 
     def take(self, rows: np.ndarray) -> "CSR":
         """Some rows, by int32 index. Row -1 is empty."""

@@ -116,7 +116,7 @@ def _leading_eigenvectors(times: Product, size: int, rank: int, dtype: np.dtype)
     raise np.linalg.LinAlgError(f"the leading {rank} singular values did not converge")
 
 
-def _orthonormal(block: np.ndarray, basis: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _orthonormal(block: np.ndarray, basis: np.ndarray, random: "np.random.Generator") -> np.ndarray:
     """The block, orthonormal and orthogonal to the basis. Lost directions are drawn anew."""
     for attempt in count():
         squares, directions = np.linalg.eigh(gram(block))

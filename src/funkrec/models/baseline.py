@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from funkrec.core.checks import check_number
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
-from funkrec.estimator.estimator import Traits
+from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model
 from funkrec.kernels import _totals
 from funkrec.ranking.query import Query
@@ -26,7 +26,7 @@ class Biases:
 
     @classmethod
     def of(cls, trainset: Trainset, damping: float) -> Self:
-        matrix, mean, item_sums = trainset.matrix, trainset.mean_rating, trainset.item_sums.whole
+        matrix, mean, item_sums = trainset.targets, trainset.mean_rating, trainset.item_sums.whole
         user_biases = np.zeros(matrix.height, np.float32)
         for _ in range(SWEEPS):
             item_biases = (item_sums / (trainset.item_counts.whole + damping)).astype(np.float32)
@@ -58,7 +58,7 @@ class Baseline(Model):
         damping: each bias is estimated as if its row had this many average ratings as well.
     """
 
-    damping: float = 3.0
+    damping: float = tunable(3.0, 0.5, 50.0)
 
     traits = Traits(needs_seen=False, takes_item_rows=True)
 

@@ -10,6 +10,7 @@ import numpy as np
 from funkrec.core.checks import check_memory, check_share, check_whole
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
+from funkrec.estimator.estimator import tunable
 from funkrec.linalg.decomposition import product_svd
 from funkrec.linalg.least_squares import second_moment
 from funkrec.linalg.rows import Rows
@@ -38,7 +39,7 @@ class BayesianMF(FactorModel):
         sweeps: samples drawn of every user and item.
     """
 
-    rank: int = 31
+    rank: int = tunable(31, 8, 128)
     sweeps: int = 40
 
     def __post_init__(self) -> None:
@@ -49,8 +50,10 @@ class BayesianMF(FactorModel):
     def learn(self, ratings: Ratings) -> Posterior:
         trainset, rows = self.trainset, sum(self.trainset.shape)
         check_memory(f"sampling {rows:,} users and items", 24 * STRETCHES * rows * self.rank)
-        standardised = (trainset.matrix.values - trainset.mean_rating) / trainset.deviation
-        chain = Chain(trainset.matrix.with_values(standardised), self.rank, self.seed, self.threads)
+        standardised = (trainset.targets.values - trainset.mean_rating) / trainset.deviation
+        chain = Chain(
+            trainset.targets.with_values(standardised), self.rank, self.seed, self.threads
+        )
         burn_in = self.sweeps // 5
         # Samples drift by rotation, so factors are averaged over short stretches only.
         stretches: dict[int, Average] = {}
@@ -130,4 +133,4 @@ class BayesianMF(FactorModel):
         spread += np.eye(len(spread)) * (1e-4 * spread.diagonal().mean() or 1e-12)
         noise = max(self.state.history[-1]["train_rmse"], 0.01 * self.trainset.deviation) ** 2
         prior = noise * np.linalg.inv(spread), 0 * spread, 0 * spread[0]
-        return Ridge(side, population, self.trainset.targets, *prior, self.threads)
+        return Ridge(side, population, self.trainset.to_targets, *prior, self.threads)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from funkrec.core.checks import MAX_RANK, check_whole
 from funkrec.data.changes import Changes
 from funkrec.data.ratings import Ratings
 from funkrec.estimator import updating
-from funkrec.estimator.estimator import Traits
+from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model
 from funkrec.linalg.decomposition import product_svd
 from funkrec.ranking.panels import Panels
@@ -20,7 +20,7 @@ from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Items
 from funkrec.training.factors import Factors
 from funkrec.training.folding import Folding, Population
-from funkrec.training.news import News, news_of
+from funkrec.training.news import news_of, whole_histories
 
 SAMPLE = 4096  # rows that stand for a side in a small update
 
@@ -28,7 +28,7 @@ SAMPLE = 4096  # rows that stand for a side in a small update
 class FactorModel(Model):
     """A model whose state is `Factors`."""
 
-    rank: int = 64
+    rank: int = tunable(64, 8, 128)
     seed: int = 0
 
     traits = Traits(needs_seen=False, takes_item_rows=True)
@@ -104,19 +104,17 @@ class FactorModel(Model):
         return self
 
     def absorb(self, changes: Changes) -> Factors:
-        """The state after an update: new rows are fitted, and then known ones move."""
-        state, steps = (
-            self.state,
-            [("user", True), ("item", True), ("user", False), ("item", False)],
-        )
-        news: list[tuple[str, News | None]] = [
-            (side, news_of(changes, self.trainset, side, is_new=is_new)) for side, is_new in steps
-        ]
+        """The state after an update. Users are fitted anew, before and after their items move."""
+        state, news = self.state, partial(news_of, changes, self.trainset)
+        users = whole_histories(changes, self.trainset)
+        unrecorded = None if users else news("user", is_new=False)
+        users = users or news("user", is_new=True)
+        items = [("item", news("item", is_new=is_new)) for is_new in (True, False)]
         size = max(SAMPLE, 16 * len(changes.users))
-        for side, some in [*news, news[0]]:  # new users again, now that the items have moved
+        for side, some in [("user", users), ("user", unrecorded), *items, ("user", users)]:
             if some is not None:
                 folding = self.folding(side, Population(state, self.trainset, size))
-                state = state.with_rows(side, some.rows, folding.after(state, some))
+                state = state.with_rows(side, some.rows, folding.after(self.state, state, some))
         return state
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:

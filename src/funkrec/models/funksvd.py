@@ -1,6 +1,6 @@
 """`FunkSVD`: factors learnt by stochastic gradient descent."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,18 +9,18 @@ from funkrec import kernels
 from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
 from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.estimator.estimator import tunable
 from funkrec.evaluation.metrics import evaluate
 from funkrec.files.atomic import PathLike
 from funkrec.models.factors import FactorModel
 from funkrec.training import starting
 from funkrec.training.checkpoint import Checkpoint
-from funkrec.training.cluster import ClusterRunner
 from funkrec.training.epochs import Plan, Validation, diverged, train
 from funkrec.training.factors import Factors
 from funkrec.training.folding import Population, Ridge
 from funkrec.training.objectives import OBJECTIVES, Objective
 from funkrec.training.runner import Runner, Shard
-from funkrec.training.threads import ThreadRunner
+from funkrec.training.runners import choose_runner
 
 # Added to ranking scores: it steadies lists where the factors have little to go on.
 POPULARITY_WEIGHT = 0.15
@@ -37,8 +37,9 @@ class FunkSVD(FactorModel):
             and is the default for interactions.
         epochs: passes over the ratings.
         learning_rate: the starting rate, in standardised units.
-        regularization, prior_strength: each update shrinks a row with n ratings by
+        regularization: each update shrinks a row with n ratings by
             `prior_strength / n + regularization`, times the rate.
+        prior_strength: the part of that which weighs more on sparse rows.
         biases: learn a bias per user and item, around the mean rating.
         nonnegative: keep every factor at or above 0.
         standardize: train on ratings divided by their standard deviation.
@@ -49,10 +50,10 @@ class FunkSVD(FactorModel):
     """
 
     objective: Literal["rating", "ranking"] | None = None
-    epochs: int = 30
-    learning_rate: float | None = None
-    regularization: float | None = None
-    prior_strength: float | None = None
+    epochs: int = tunable(30, 10, 60)
+    learning_rate: float | None = tunable(None, 0.01, 0.2)
+    regularization: float | None = tunable(None, 0.002, 0.15)
+    prior_strength: float | None = tunable(None, 0.2, 20.0)
     biases: bool = True
     nonnegative: bool = False
     standardize: bool = True
@@ -103,8 +104,7 @@ class FunkSVD(FactorModel):
             objective.plan(ratings),
             None if checkpoint is None else Checkpoint(checkpoint),
         )
-        make_runner = ThreadRunner if client is None else partial(ClusterRunner, client)
-        runner: Runner = make_runner(
+        runner = choose_runner(client)(
             *(ratings, self.rank, (objective.exposure("user"), objective.exposure("item"))),
             *(self.threads, saver.instruction_set() if saver else kernels.INSTRUCTION_SET),
         )

@@ -8,7 +8,7 @@ import numpy as np
 from funkrec.data.changes import Changes
 from funkrec.data.ratings import Ratings
 from funkrec.estimator import updating
-from funkrec.estimator.estimator import Traits
+from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model
 from funkrec.files.atomic import PathLike
 from funkrec.models.funksvd import FunkSVD
@@ -32,8 +32,8 @@ class Hybrid(Model):
     Lists show each item's predicted rating. For interactions, `rating_model` is None.
     """
 
-    rank: int = 64
-    epochs: int = 30
+    rank: int = tunable(64, 8, 128)
+    epochs: int = tunable(30, 10, 60)
     seed: int = 0
 
     traits = Traits(needs_seen=False, takes_item_rows=True, shows_ratings=True)

@@ -9,7 +9,7 @@ from funkrec import kernels
 from funkrec.core.arrays import offsets_of
 from funkrec.core.checks import check_choice, check_number, check_whole
 from funkrec.data.ratings import Ratings
-from funkrec.estimator.estimator import Traits
+from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model, similar
 from funkrec.linalg.csr import CSR
 from funkrec.models.baseline import Biases
@@ -40,12 +40,12 @@ class Neighbourhood(Model):
     """
 
     similarity: str = "pearson_baseline"
-    neighbours: int = 40
+    neighbours: int = tunable(40, 10, 200)
     min_overlap: int = 2
-    shrinkage: float = 100.0
-    caution: float = 0.2
+    shrinkage: float = tunable(100.0, 5.0, 1000.0)
+    caution: float = tunable(0.2, 0.01, 1.0)
     sample: int | None = 1024
-    damping: float = 3.0
+    damping: float = tunable(3.0, 0.5, 50.0)
 
     traits = Traits(takes_item_rows=True)
     compares: ClassVar[str]
@@ -146,7 +146,7 @@ class Neighbourhood(Model):
         users, items = known[0].find_all([user]), known[1].find_all([item])
         explain = model._explain_rating if model.trainset.has_values else model._explain_score
         baseline, nearest, similarities, contributions = explain(users, items)
-        matrix = model.trainset.histories.matrix
+        matrix = model.trainset.history
         other = np.repeat(items if self.compares == "user" else users, len(nearest))
         ratings = matrix.values[matrix.locate(*model._side.oriented(nearest, other))]
         neighbours = known[self.compares == "item"].at(nearest)
@@ -189,11 +189,6 @@ class UserKNN(Neighbourhood):
 
     compares: ClassVar = "user"
 
-    @cached_property
-    def _preferences(self) -> CSR:
-        matrix = self.trainset.histories.matrix
-        return matrix.with_values(self.trainset.preferences(matrix.values))
-
     def _queries(self, query: Query, side: Side) -> Any:
         rows = self._residuals(query) if side.on_residuals else query.targets
         return side.similarities.queries(rows)
@@ -203,7 +198,7 @@ class UserKNN(Neighbourhood):
         queries = side.queries if is_known else self._queries(query, side)
         which = query.users if is_known else np.arange(len(query), dtype=np.int32)
         nearest = side.similarities.nearest(queries, which, LIST_NEIGHBOURS, is_known, 1)
-        return _positive(*nearest, self.trainset.shape[0]), self._preferences
+        return _positive(*nearest, self.trainset.shape[0]), self.trainset.preferences
 
     def _departures(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
         side = self._side

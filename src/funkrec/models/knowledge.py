@@ -10,7 +10,7 @@ import numpy as np
 from funkrec.core.checks import check_number, check_whole
 from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.ratings import Ratings
-from funkrec.estimator.estimator import Traits
+from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Items, flatten, for_everyone, select_best
@@ -26,7 +26,7 @@ class KnowledgeBased(Model):
     """
 
     catalog: Catalog = field(kw_only=False)
-    damping: float = 10.0
+    damping: float = tunable(10.0, 0.5, 50.0)
 
     traits = Traits(needs_seen=False, takes_item_rows=True)
 

@@ -17,7 +17,7 @@ class Side:
             model.caution,
             model.threads,
         )
-        self._is_users, matrix = compares == "user", model.trainset.matrix
+        self._is_users, matrix = compares == "user", model.trainset.targets
         by_row, self.by_column = self.oriented(matrix, matrix.transposed())
         if sample is not None:
             self.by_column = self.by_column.strongest(by_row.row_counts(), sample)

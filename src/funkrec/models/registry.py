@@ -5,9 +5,9 @@ from typing import Any
 
 from funkrec.core.checks import check_choice, check_threads
 from funkrec.estimator.estimator import OUTSIDE, REGISTERED
+from funkrec.estimator.storage import restore
 from funkrec.files.archive import open_archive, reporting_damage
 from funkrec.files.atomic import PathLike
-from funkrec.files.codec import Decoder
 
 ENTRY_POINTS = "funkrec.models"
 # Each model's name on the command line, its module and its class.
@@ -74,4 +74,4 @@ def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> A
             "first import its class, or install its package"
         )
     with reporting_damage(path, "model"):
-        return REGISTERED[name].from_content(content, Decoder(guards), threads)
+        return restore(REGISTERED[name], content, guards, threads)

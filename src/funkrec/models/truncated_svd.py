@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funkrec.data.ratings import Ratings
+from funkrec.estimator.estimator import tunable
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.decomposition import gram
 from funkrec.linalg.svd import svd
@@ -58,7 +59,7 @@ class Projection(NamedTuple):
         project = self._projector(state, columns)
         return lambda rows: project(rows.with_values(self.targets(rows.values)))
 
-    def after(self, state: Singular, news: News) -> np.ndarray:
+    def after(self, before: Singular, state: Singular, news: News) -> np.ndarray:
         changes = self.targets(news.matrix.values) - np.nan_to_num(self.targets(news.earlier))
         solutions = self._projector(state, news.columns)(news.matrix.with_values(changes))
         if news.earlier_counts.any():
@@ -76,14 +77,14 @@ class TruncatedSVD(FactorModel):
         rank: the singular values to keep.
     """
 
-    rank: int = 32
+    rank: int = tunable(32, 8, 128)
 
     @property
     def predicts_ratings(self) -> bool:
         return False
 
     def learn(self, ratings: Ratings) -> Singular:
-        matrix = self.trainset.matrix.to_scipy()
+        matrix = self.trainset.targets.to_scipy()
         found = svd(matrix, min(self.rank, *matrix.shape), threads=self.threads)
         # Values that are only rounding would blow up whoever is added later.
         values = found.s * (found.s > 1e-5 * found.s[0])
@@ -102,4 +103,4 @@ class TruncatedSVD(FactorModel):
         return self.dot(factors * gains, biases, items, self._score_offsets)
 
     def folding(self, side: str, population: Population) -> Projection:
-        return Projection(side, self.trainset.targets)
+        return Projection(side, self.trainset.to_targets)

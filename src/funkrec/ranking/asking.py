@@ -22,8 +22,8 @@ def one_history(trainset: Trainset, given: Any) -> Histories:
     if isinstance(given, Mapping):
         given = {item: value for item, value in given.items() if value == value}  # NaN is no rating
         ids, values = as_ids(list(given), "item"), as_values(list(given.values()))
-        if len(values):
-            trainset.check_on_scale(values.min(), values.max())
+        if ratings := values.tolist():
+            trainset.check_on_scale(min(ratings), max(ratings))
     else:
         ids = as_ids(given, "item")
         values = np.full(len(ids), trainset.scale[1] if trainset.has_values else 1, np.float32)
@@ -64,7 +64,9 @@ def _is_by_item(trainset: Trainset, series: Any) -> bool:
 def many_histories(trainset: Trainset, ratings: Ratings, in_order: bool) -> Histories:
     """A row for each of the ratings' users."""
     if trainset.has_values and not ratings.has_values:  # as in a list of items, they are liked
-        values = np.where(ratings.values < 0, *np.float32(trainset.scale))
+        values = np.where(ratings.values < 0, trainset.scale[0], trainset.scale[1]).astype(
+            np.float32
+        )
     else:
         check_alike(trainset, ratings)
         values = ratings.values

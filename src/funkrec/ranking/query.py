@@ -12,7 +12,7 @@ from funkrec.linalg.csr import CSR
 class Query:
     """Some known users, or some new people with their histories. Everything is by index.
 
-    A model that scores from `history`, `preferences` or `matrix` serves both kinds alike.
+    A model that scores from `history`, `targets` or `preferences` serves both kinds alike.
 
     Attributes:
         users: each person's row in the training data, or None if these are new people.
@@ -55,17 +55,12 @@ class Query:
     @property
     def targets(self) -> CSR:
         """The same with weights damped, as models learn from them."""
-        return self.history.with_values(self._trainset.targets(self.history.values))
+        return self.history.with_values(self._trainset.to_targets(self.history.values))
 
     @property
     def preferences(self) -> CSR:
         """The same with how much each speaks for its item: 1 on average, negative for a dislike."""
-        return self.history.with_values(self._trainset.preferences(self.history.values))
-
-    @property
-    def matrix(self) -> Any:
-        """`preferences` as a SciPy CSR array."""
-        return self.preferences.to_scipy()
+        return self.history.with_values(self._trainset.to_preferences(self.history.values))
 
     @property
     def sequences(self) -> CSR | None:

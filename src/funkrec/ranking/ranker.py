@@ -22,7 +22,7 @@ Best = tuple[np.ndarray, np.ndarray]
 EVERY = slice(None)
 CHUNK_SCORES = 1 << 19  # that stay near the core between being written and being searched
 MOST_SCORES = 1 << 24
-GATHERED_SHARE = 8  # above one item in so many, scoring all is quicker than picking them out
+GATHERED_SHARE = 16  # above one item in so many, scoring all is quicker than picking them out
 
 
 def rank(
@@ -77,7 +77,7 @@ def _rank_each(
         items = allowed.columns[places]
         scores = scores_of(lines, items)
         scores[is_padding] = -np.inf
-        found, found_scores = select_best(lambda at: scores[at], *items.shape, n, 1)
+        found, found_scores = select_best(lambda at: scores[at], len(items), items.shape[1], n, 1)
         found_items = np.take_along_axis(items, found, axis=1)
         best[lines, : found.shape[1]] = np.where(found < 0, found, found_items)
         top[lines, : found.shape[1]] = found_scores
@@ -131,7 +131,9 @@ def select_best(
 ) -> Best:
     """The n best columns for each query, whose scores are asked for a span at a time."""
     best, scores = _no_lists(queries, min(n, width))
-    if best.size:
+    if queries == 1 and best.size:  # a list for one user takes only microseconds
+        kernels.scoring.select_best(score(slice(0, 1)), best, scores)
+    elif best.size:
         parallel_map(
             lambda at: kernels.scoring.select_best(score(at), best[at], scores[at]),
             score_spans(queries, width),

@@ -68,7 +68,7 @@ class SimilarUsers(Arrays):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Table):
-    """The baseline plus the neighbours' contributions is the unclipped prediction."""
+    """The baseline plus the neighbours' contributions is what `predict` gives, unclipped."""
 
     baseline: float
     neighbours: np.ndarray

@@ -38,7 +38,7 @@ DEGENERATE = {
 
 def assert_same(found: Recommendations, expected: Recommendations) -> None:
     """The same lists, though items whose scores differ only by rounding may change places."""
-    assert_array_equal(found.users, expected.users)  # type: ignore[arg-type]
+    assert_array_equal(found.users, expected.users)
     tolerance = 1e-5 * max(np.abs(expected.scores).max(initial=0), 1)
     assert_allclose(found.scores, expected.scores, atol=tolerance)
     assert np.count_nonzero(found.items != expected.items) <= len(found) / 10

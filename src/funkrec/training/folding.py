@@ -19,8 +19,8 @@ class Folding(Protocol):
     def solver(self, state: Any, columns: Any) -> Callable[[CSR], np.ndarray]:
         """What gives the solutions of new rows, from their values over some of the other side."""
 
-    def after(self, state: Any, news: News) -> np.ndarray:
-        """The solutions of rows that have further or other values."""
+    def after(self, before: Any, state: Any, news: News) -> np.ndarray:
+        """The solutions of rows that have further or other values than `before`."""
 
 
 class Population(NamedTuple):
@@ -64,8 +64,9 @@ class Ridge:
 
     def _floors(self, solutions: np.ndarray) -> np.ndarray | None:
         """The least that may be added to these, if there is a limit."""
-        no_limit = np.full(len(solutions), -np.inf)
-        return np.column_stack([-solutions[:, :-1], no_limit]) if self.nonnegative else None
+        if not self.nonnegative:
+            return None
+        return np.column_stack([-solutions[:, :-1], np.full(len(solutions), -np.inf)])
 
     def solver(self, state: Factors, columns: Any) -> Callable[[CSR], np.ndarray]:
         factors, biases = (part[columns] for part in state.side(other_side(self.side)))
@@ -81,15 +82,17 @@ class Ridge:
 
         return solve
 
-    def after(self, state: Factors, news: News) -> np.ndarray:
+    def after(self, before: Factors, state: Factors, news: News) -> np.ndarray:
         if not news.earlier_counts.any():
             return self.solver(state, news.columns)(news.matrix)
         # One Newton step. The earlier ratings were in balance, and as many typical ones stand in
-        # for their hold on the row. Of a changed rating, only the change is out of balance.
+        # for their hold on the row. A changed rating's old error was part of that balance.
         others, _, counts, weights = self.population.of(other_side(self.side))
         typical = second_moment(self._features(others)[:, : len(self.pull)], counts * weights)
-        predicted = state.predict(*news.pairs(self.side), self.threads)
-        balanced = np.where(np.isnan(news.earlier), predicted, self.targets(news.earlier))
+        pairs, earlier = news.pairs(self.side), self.targets(news.earlier)
+        balanced = state.predict(*pairs, self.threads)
+        if not np.isnan(earlier).all():
+            balanced += np.nan_to_num(earlier - before.predict(*pairs, self.threads))
         features = self._features(state.side(other_side(self.side))[0][news.columns])
         regression = Regression(
             *(features, np.zeros(len(features)), np.ones(len(features))),

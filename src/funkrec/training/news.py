@@ -6,6 +6,7 @@ import numpy as np
 
 from funkrec.data.changes import Changes
 from funkrec.data.trainset import Trainset
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 
 
@@ -48,3 +49,17 @@ def news_of(changes: Changes, trainset: Trainset, side: str, *, is_new: bool) ->
     return News(
         rows[is_wanted], columns, matrix, earlier, counts[is_wanted], earlier_counts[is_wanted]
     )
+
+
+def whole_histories(changes: Changes, trainset: Trainset) -> News | None:
+    """The changed users as if they were new, if the model has kept all their ratings."""
+    if trainset.seen is None or not len(changes.users):
+        return None
+    rows = np.unique(changes.users)
+    history = trainset.seen.take(rows).matrix
+    if np.isnan(history.values).any():
+        return None
+    known, places = Vocabulary.encode(history.columns.astype(np.int64), "item")
+    matrix, counts = CSR(history.offsets, places, history.values, len(known)), history.row_counts()
+    earlier = np.full(history.size, np.nan, np.float32)
+    return News(rows, known.ids.astype(np.int32), matrix, earlier, counts, 0 * counts)

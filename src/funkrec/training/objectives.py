@@ -80,7 +80,7 @@ class Objective:
 
     def targets(self, values: np.ndarray) -> np.ndarray:
         """What the fitted model should predict for these ratings or weights."""
-        return self.trainset.targets(values)
+        return self.trainset.to_targets(values)
 
     def starting_range(self) -> tuple[float, float]:
         """Factors start at random around the level at which they predict the mean target."""
@@ -152,7 +152,7 @@ class Ranking(Objective):
         return self.trainset.preference_line
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        return self.trainset.preferences(values)
+        return self.trainset.to_preferences(values)
 
     def exposure(self, side: str) -> Exposure:
         counts = self.trainset.counts(side).whole

@@ -11,7 +11,7 @@ TASK = np.dtype(
 )
 
 
-def schedule(blocks: Blocks, random: np.random.Generator) -> np.ndarray:
+def schedule(blocks: Blocks, random: "np.random.Generator") -> np.ndarray:
     """One epoch's tasks, round after round. Round k runs the blocks (i, i XOR k XOR m).
 
     A block needs only the two blocks of the round before that share its stripes. Any order

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from funkrec.core.errors import warn
+from funkrec.data.formulas import defused
 from funkrec.data.ids import is_arrow_text
-from funkrec.data.tables.formulas import defused
 
 Pieces = Iterable[Mapping[str, Any]]
 

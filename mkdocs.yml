@@ -1,0 +1,31 @@
+site_name: funkrec
+site_dir: build/site
+strict: true
+nav:
+  - Guide: guide.md
+  - Choosing a model: models.md
+  - Files: formats.md
+  - Large jobs: large-jobs.md
+  - Adding a model: adding-a-model.md
+  - The maths: maths.md
+  - Coming from another library: migrating.md
+  - Reference: reference.md
+  - Results: results.md
+  - Benchmarks: benchmarks.md
+  - Architecture: architecture.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            separate_signature: true
+            inherited_members: [fit, update, truncate, get_params, set_params, explain]
+            filters: ["!^_"]
+            members_order: source
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}

@@ -1,0 +1,61 @@
+"""Models to and from the tree in a model file."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from funkrec.core.hints import hints_of
+from funkrec.data.trainset import Trainset
+from funkrec.estimator.estimator import OUTSIDE, Estimator, stored_name
+from funkrec.files.archive import Guard, write_archive
+from funkrec.files.atomic import PathLike
+from funkrec.files.codec import Decoder, to_tree
+
+
+def save(model: Estimator, path: PathLike, seen: bool) -> None:
+    model, name = model.settled(), type(model).__name__
+    if not seen:
+        if model.traits.needs_seen:
+            raise ValueError(f"{name} works from who rated what, and cannot be saved without it")
+        model = model.with_state(model.shareable(), replace(model.trainset, seen=None))
+    content = to_tree(model) | {"trainset": to_tree(model.trainset)}
+    if content["model"].startswith(OUTSIDE):
+        try:  # better now than when the file is all that is left
+            restore(type(model), content, {}, None)
+        except (ValueError, TypeError, NameError) as error:
+            raise TypeError(
+                f"{name} could not be loaded again: {error}. Its learn method must name the "
+                "state's class as its return type, and the types must fit"
+            ) from error
+    write_archive(path, "model", content)
+
+
+@to_tree.register
+def _(model: Estimator) -> dict[str, Any]:
+    """Without its trainset, which the models within a model share."""
+    options = {name: to_tree(value) for name, value in model.get_params().items()}
+    del options["threads"]  # it belongs to the machine
+    return {"model": stored_name(type(model)), "options": options, "state": to_tree(model.state)}
+
+
+def restore(
+    kind: Any, content: dict[str, Any], guards: dict[int, Guard], threads: int | None
+) -> Any:
+    trainset = Decoder(guards).decode(content["trainset"], Trainset)
+    if kind.traits.needs_seen and trainset.seen is None:
+        raise ValueError("it lacks who rated what")
+    return ModelDecoder(guards, trainset=trainset, threads=threads).decode(content, kind)
+
+
+@dataclass(kw_only=True)
+class ModelDecoder(Decoder):
+    trainset: Trainset
+    threads: int | None
+
+    def build(self, tree: dict[str, Any], kind: Any) -> Any:
+        if not issubclass(kind, Estimator):
+            return super().build(tree, kind)
+        inner = replace(self, sizes=dict(zip(["users", "items"], self.trainset.shape, strict=True)))
+        hints = hints_of(kind)
+        options = {key: inner.decode(one, hints[key], key) for key, one in tree["options"].items()}
+        state = inner.decode(tree["state"], kind.state_type(), "the state")
+        return kind(threads=self.threads, **options).with_state(state, self.trainset)
