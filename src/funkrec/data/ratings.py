@@ -344,13 +344,6 @@ class Ratings:
         shape = len(self.user_vocabulary), len(items)
         return self._derive(self.user_vocabulary, items, *sort_triplets(*pairs, shape, self.times))
 
-    def matrix_in(self, users: Vocabulary, items: Vocabulary) -> CSR:
-        """The ratings as a matrix over larger vocabularies, which hold all their ids."""
-        if users is self.user_vocabulary and items is self.item_vocabulary:
-            return self.matrix
-        rows, columns, values = next(self.indexed_by(users, items, len(self)))
-        return sort_triplets(rows, columns, values, (len(users), len(items)))[0]
-
     def _derive(
         self, users: Vocabulary, items: Vocabulary, matrix: CSR, times: np.ndarray | None
     ) -> "Ratings":
