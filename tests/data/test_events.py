@@ -137,3 +137,8 @@ def test_a_dislike_is_no_hit():
     with warnings.catch_warnings(action="error"):
         test = fr.Ratings([4, 4], [7, 8], weights=[-3, 1])
         assert fr.evaluate(model, test, ["mrr@5"])["mrr@5"] == 0.5
+
+
+def test_dislikes_make_nothing_popular():
+    log = fr.Ratings([1, 2, 3, 4], [7, 7, 7, 8], weights=[-1, -1, -1, 1])
+    assert [row[1:] for row in fr.Popular().fit(log).recommend(9)] == [(8, 1), (7, 0)]

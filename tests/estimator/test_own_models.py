@@ -138,3 +138,27 @@ def test_an_entry_point_brings_the_command_line(small, tmp_path):
     assert funkrec("recommend model -u 1").stdout.splitlines()[1].startswith(f"1,{best},")
     declared.unlink()  # the module is still there, but a file cannot have it imported
     assert "'EASE', which is unknown here" in funkrec("recommend model -u 1").stderr
+
+
+def test_a_model_keeps_its_own_names_and_errors_and_cannot_change_the_ratings(small, tmp_path):
+    @dataclass
+    class Spread:
+        deviation: np.ndarray
+
+    class Centring(ItemMeans):
+        def learn(self, ratings) -> Spread:
+            matrix = self.trainset.targets.to_scipy()
+            matrix.data -= 3
+            return Spread(matrix.data)
+
+        @property
+        def broken(self):
+            return self.typo
+
+    model = Centring().fit(small)
+    np.testing.assert_array_equal(model.deviation + 3, small.values)
+    with pytest.raises(AttributeError, match="typo"):
+        model.broken  # noqa: B018
+    ItemMeans().fit(small).save(tmp_path / "model")
+    type("ItemMeans", (ItemMeans,), {"__module__": "elsewhere"})
+    assert type(fr.load(tmp_path / "model")) is ItemMeans

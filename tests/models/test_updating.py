@@ -82,7 +82,8 @@ def test_a_declared_scale_is_kept(small, tmp_path):
     with pytest.raises(ValueError, match=r"5\.5, outside the scale"):
         model.update(fr.Ratings([1], [1], [5.5]))
     assert answers(model) == before
-    assert fr.FunkSVD(rank=2).fit(small).update(fr.Ratings([1], [1], [5.5])).scale == (1, 5.5)
+    with pytest.warns(fr.DataWarning, match="scale widens"):
+        assert fr.FunkSVD(rank=2).fit(small).update(fr.Ratings([1], [1], [5.5])).scale == (1, 5.5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -216,3 +217,20 @@ def test_update_takes_new_users_items_and_ratings(small, kind, tmp_path):
     np.testing.assert_array_equal(
         fr.load(tmp_path / "model").predict_matrix(), model.predict_matrix()
     )
+
+
+def test_times_tell_old_events_from_new_ones():
+    log = fr.Ratings([1, 1, 2], [5, 5, 6], weights=[-5, 1, 1], times=[1, 2, 3])
+    model = fr.FunkSVD(rank=2).fit(log)
+    before = answers(model)
+    assert answers(model.update(fr.Ratings([1], [5], weights=[1], times=[2]))) == before
+    model.update(fr.Ratings([1, 1, 1], [5, 5, 5], weights=[1, 3, 4], times=[2, 8, 9]))
+    assert model.trainset.history.values.tolist() == [3, 1]
+
+
+def test_an_older_rating_does_not_replace_a_newer_one():
+    model = fr.FunkSVD(rank=2).fit(old := fr.Ratings([1, 2], [5, 5], [1, 5], [10, 10]))
+    before = answers(model.update(fr.Ratings([1], [5], [4], [20])))
+    with pytest.warns(fr.DataWarning, match="left out 1 rating.* older"):
+        assert answers(model.update(old)) == before
+    assert answers(model.update(fr.Ratings([1], [5], [4], [30]))) == before

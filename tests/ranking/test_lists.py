@@ -128,3 +128,21 @@ def test_text_ids_are_not_hashed_again_for_each_batch(monkeypatch):
     asked = [*users[::20], "u", "u39999x", "é"]
     expected = [*np.argsort(np.argsort(users))[::20], -1, -1, -1]
     assert model.user_vocabulary.find(np.array(asked, object)).tolist() == expected
+
+
+def test_sets_in_the_forms_that_pandas_gives(model):
+    expected, by_user = list(model.recommend([1, 2], items=FRAME)), FRAME.set_index("user")
+    for sets in (by_user, by_user["item"], FRAME.groupby("user")["item"].apply(list)):
+        assert list(model.recommend([1, 2], items=sets)) == expected
+    for one_set in (FRAME[["item", "stars"]], catalog_for([9, 3, 4])):
+        assert list(model.recommend([1, 2], items=one_set)) == list(
+            model.recommend([1, 2], items=[9, 3, 4])
+        )
+    for nothing in (FRAME[:0], model.recommend(1, n=0)):
+        assert list(model.recommend([1, 2], exclude=nothing)) == list(model.recommend([1, 2]))
+
+
+def test_a_series_that_could_be_items_or_weights_is_refused(small):
+    model = fr.Popular().fit(fr.Ratings(small.users, small.items))
+    with pytest.raises(ValueError, match="tolist"):
+        model.recommend_for(pd.Series([6, 47, 26, 11]).tail(2))

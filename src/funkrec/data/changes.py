@@ -23,7 +23,7 @@ class Changes(NamedTuple):
     times: np.ndarray | None  # if the model keeps them
 
 
-def take_in(trainset: Trainset, ratings: Ratings) -> tuple[Trainset, Changes]:
+def with_ratings(trainset: Trainset, ratings: Ratings) -> tuple[Trainset, Changes]:
     """The trainset with these ratings, or the same one if it has them all; and the changes."""
     check_alike(trainset, ratings)
     if not (ratings.matrix.row_counts().all() and ratings.summary.item_counts.all()):
@@ -38,7 +38,9 @@ def take_in(trainset: Trainset, ratings: Ratings) -> tuple[Trainset, Changes]:
         changes = Changes(rows, columns, values, np.full_like(values, np.nan), None)
     else:
         people = users.match(ratings.user_vocabulary)
-        merged, changes = _merge(seen.take(people), ratings, rows, columns, shape[1])
+        merged, changes = _merge(
+            seen.take(people), ratings, (rows, columns), shape[1], trainset.latest_time
+        )
         if merged is None:
             return trainset, changes
         seen = seen.with_rows(people, merged, shape)
@@ -46,8 +48,14 @@ def take_in(trainset: Trainset, ratings: Ratings) -> tuple[Trainset, Changes]:
     is_new, targets = np.isnan(changes.earlier), trainset.to_targets(changes.values)
     replaced = np.where(is_new, trainset.mean_rating, trainset.to_targets(changes.earlier))
     low, high = targets.min(initial=trainset.scale[0]), targets.max(initial=trainset.scale[1])
+    if trainset.has_values and not trainset.is_scale_declared and (low, high) != trainset.scale:
+        warn(
+            f"the model's scale widens to {low:g} to {high:g}; a declared scale= would refuse that"
+        )
+    latest: Any = trainset.latest_time
     return replace(
         trainset,
+        latest_time=latest if changes.times is None else float(changes.times.max(initial=latest)),
         user_vocabulary=users,
         item_vocabulary=items,
         seen=seen,
@@ -70,25 +78,16 @@ def check_alike(trainset: Trainset, ratings: Ratings) -> None:
 
 
 def _merge(
-    old: Histories, ratings: Ratings, rows: np.ndarray, columns: np.ndarray, width: int
+    old: Histories, ratings: Ratings, pairs: tuple[Any, Any], width: int, now: Any
 ) -> tuple[Histories | None, Changes]:
     """The histories of the ratings' users with the ratings in them, unless nothing differs."""
-    lines, values = ratings.matrix.rows_at(), ratings.values
+    lines, (rows, columns) = ratings.matrix.rows_at(), pairs
     places = old.matrix.locate(lines, columns)
-    earlier = _at(old.matrix.values, places, np.nan)
-    if not ratings.has_values:
-        # The same events may be sent again, or only the latest of them, so a weight never falls.
-        values = np.where((values >= 0) & (earlier >= 0), np.maximum(values, earlier), values)
-    differs, times, arrivals = values != earlier, None, np.arange(len(values))
-    if old.times is not None:
-        times = np.full(len(values), old.times.max(initial=0))
-        if ratings.times is not None:
-            times, last = ratings.times, _at(old.times, places, -np.inf)
-            arrivals = np.asarray(Histories.of(ratings, in_order=True).steps)
-            if not ratings.has_values:
-                totals = np.nan_to_num(earlier) + _weights_after(last, ratings)
-                values = np.where(times > last, totals, values).astype(np.float32)
-            differs = (times > last) | (differs & (times == last))
+    earlier, last = _at(old.matrix.values, places, np.nan), _at(old.times, places, -np.inf)
+    values, differs = _outcome(ratings, earlier, last)
+    times = None
+    if last is not None:
+        times = np.where(places < 0, now, last) if ratings.times is None else ratings.times
 
     is_unrecorded = (places >= 0) & np.isnan(earlier)
     if count := int(is_unrecorded.sum()):
@@ -110,11 +109,33 @@ def _merge(
         *(*entries, joined(old.matrix.values, values), (old.matrix.height, width)),
         times=np.arange(len(entries[0]), dtype=float),
     )
-    if old.steps is None:
-        return Histories(matrix), changes
     origins = np.asarray(origins, np.int64)
-    merged = Histories(matrix, joined(old.times, times)[origins])
-    return merged.ordered_by(joined(old.steps, old.matrix.size + arrivals)[origins]), changes
+    merged = Histories(matrix, None if times is None else joined(old.times, times)[origins])
+    if old.steps is None:
+        return merged, changes
+    steps = Histories.of(ratings, in_order=True).steps
+    arrivals = old.matrix.size + (np.arange(len(values)) if steps is None else steps)
+    return merged.ordered_by(joined(old.steps, arrivals)[origins]), changes
+
+
+def _outcome(ratings: Ratings, earlier: np.ndarray, last: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The value that each sent pair is to have, and whether that is news."""
+    values, is_timed = ratings.values, last is not None and ratings.times is not None
+    if ratings.has_values:
+        is_stale = is_timed and (ratings.times < last) & (values != earlier)
+        if count := np.count_nonzero(is_stale):
+            warn(
+                f"left out {count:,} rating(s) older than those that the model has for their pairs"
+            )
+        return values, (values != earlier) & np.logical_not(is_stale)
+    if is_timed:
+        totals = np.nan_to_num(earlier) + _weights_after(last, ratings)
+        return totals.astype(np.float32), ratings.times > last
+    # Without times, these may be some of the same events again. So nothing adds up.
+    values = np.where(
+        (values < 0) | (earlier < 0), np.fmin(values, earlier), np.fmax(values, earlier)
+    )
+    return values, values != earlier
 
 
 def _weights_after(last: np.ndarray, ratings: Ratings) -> np.ndarray:

@@ -24,7 +24,7 @@ class Histories:
     def of(cls, ratings: Ratings, in_order: bool) -> Self:
         matrix, log = ratings.matrix, ratings.log() if in_order else None
         if log is None or log.times is None or ratings.times is None:
-            return cls(matrix)
+            return cls(matrix, ratings.times)
         arrivals = np.zeros(matrix.size, np.min_scalar_type(len(log)))
         for at in spans(len(log)):  # in order, so that the last event of a pair wins
             places = matrix.locate(log.user_indices[at], log.item_indices[at])
@@ -48,7 +48,7 @@ class Histories:
     def take(self, rows: np.ndarray) -> Self:
         """Some rows. Row -1 is empty."""
         matrix = self.matrix.take(rows)
-        if self.steps is None:
+        if self.times is None and self.steps is None:
             return type(self)(matrix)
         return self.with_entries(matrix, self.matrix.places_of(rows))
 

@@ -117,6 +117,7 @@ class Ratings:
             allocate=allocate,
             threads=threads,
         )
+        self.matrix.values.flags.writeable = self.matrix.columns.flags.writeable = False
         self.scale = checked_scale(scale, *extremes(self.values))
         self.is_scale_declared = scale is not None
         self.merged_repeats = len(events) - len(self)
@@ -270,7 +271,7 @@ class Ratings:
 
     def to_sparse(self) -> Any:
         """A SciPy CSR array whose rows follow `user_ids` and whose columns follow `item_ids`."""
-        return self.matrix.to_scipy().copy()
+        return self.matrix.to_scipy()
 
     def split(
         self,
@@ -350,6 +351,7 @@ class Ratings:
         derived = Ratings.__new__(Ratings)
         derived.user_vocabulary, derived.item_vocabulary = users, items
         derived.matrix, derived.times = matrix, times
+        matrix.values.flags.writeable = matrix.columns.flags.writeable = False
         for name in ("scale", "is_scale_declared", "has_values", "repeats", "_log"):
             setattr(derived, name, getattr(self, name))
         return derived

@@ -40,7 +40,7 @@ def latest(times: Any, share: float, at: Any) -> np.ndarray:
 
 def last(events: Events, count: Any) -> np.ndarray:
     """Each user's last events, but never their first."""
-    check_whole("test_size", count)
+    check_whole('with by="last", test_size counts events and', count)
     order = np.lexsort((np.asarray(events.times), events.user_indices))
     lengths = count_keys(events.user_indices, len(events.user_vocabulary))
     first_held_out = lengths.cumsum() - np.minimum(count, lengths - 1)

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
+from funkrec.core.arrays import extremes
 from funkrec.data.damping import Damping
 from funkrec.data.histories import Histories, Seen
 from funkrec.data.ratings import Ratings
@@ -36,18 +37,20 @@ class Trainset:
     damping: Damping | None  # without it, every interaction has the preference 1
     has_empty_users: bool
     pairs_at_fit: int
+    latest_time: float | None
     pairs_since_fit: int = 0  # that updates added or changed
 
     def __post_init__(self) -> None:
         checked_scale(self.scale, *self.scale)
 
     @classmethod
-    def of(cls, ratings: Ratings, in_order: bool = False) -> Self:
+    def of(cls, ratings: Ratings, with_times: bool, in_order: bool) -> Self:
         summary, user_counts = ratings.summary, ratings.matrix.row_counts()
+        is_timed = (with_times or in_order) and ratings.times is not None
         return cls(
             ratings.user_vocabulary,
             ratings.item_vocabulary,
-            Seen.of(Histories.of(ratings, in_order)),
+            Seen.of(Histories.of(ratings, in_order) if is_timed else Histories(ratings.matrix)),
             Rows(user_counts),
             Rows(summary.item_counts),
             Rows(summary.item_sums),
@@ -59,6 +62,7 @@ class Trainset:
             damping=ratings.damping,
             has_empty_users=not user_counts.all(),
             pairs_at_fit=len(ratings),
+            latest_time=extremes(np.asarray(ratings.times))[1] if is_timed else None,
         )
 
     @property

@@ -15,8 +15,8 @@ from funkrec.estimator.state import freeze, settled, settled_trainset
 from funkrec.files.atomic import PathLike
 from funkrec.linalg.rows import Rows
 
-# Every model class that has been defined, by the name that its files give it.
-REGISTERED: dict[str, type["Estimator"]] = {}
+# Every model class that has been defined, by the name that its files give it and by its module.
+REGISTERED: dict[str, dict[str, type]] = {}
 OUTSIDE = "outside:"
 
 
@@ -60,7 +60,7 @@ class Options:
                 "and may check them in __post_init__; it cannot have an __init__"
             )
         dataclass(kw_only=True, eq=False, repr=False)(cls)
-        REGISTERED[stored_name(cls)] = cls  # type: ignore[assignment]
+        REGISTERED.setdefault(stored_name(cls), {})[cls.__module__] = cls
 
 
 class Estimator(Options):
@@ -121,7 +121,9 @@ class Estimator(Options):
         draft = replace(self)
         if isinstance(catalog := getattr(self, "catalog", None), Catalog):
             ratings = catalog.added_to(ratings)
-        draft.trainset = Trainset.of(ratings, self.traits.reads_order)
+        draft.trainset = Trainset.of(
+            ratings, hasattr(type(self), "update"), self.traits.reads_order
+        )
         self.__dict__ = vars(draft.with_state(draft.learn(ratings, **inputs)))
         return self
 
@@ -179,14 +181,17 @@ class Estimator(Options):
 
     def __getattr__(self, name: str) -> Any:
         """The fields of the state and of the trainset, with rows in the order of the ids."""
-        if name.startswith("_") or name not in self._fitted_names():
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if name.startswith("_") or hasattr(type(self), name):
+            return object.__getattribute__(self, name)  # a property's own error, if it has one
+        kind = type(self.state) if "state" in vars(self) else self.state_type()
+        is_own = name in getattr(kind, "__dataclass_fields__", ())
+        if not is_own and name not in ("state", "trainset", *hints_of(Trainset)):
+            hint = ": fit it again instead" * (name == "update")
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
         if "state" not in vars(self):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit first")
-        if name in hints_of(Trainset):
-            value = getattr(self.settled().trainset, name)
-        else:
-            value = getattr(self.settled().state, name)
+        model = self.settled()
+        value = getattr(model.state if is_own else model.trainset, name)
         if isinstance(value, Estimator):
             return value.pinned()
         return value.whole if isinstance(value, Rows) else value
@@ -195,18 +200,6 @@ class Estimator(Options):
     def state_type(cls) -> Any:
         """What `learn` says that it returns."""
         return get_type_hints(cls.learn, include_extras=True).get("return", Any)
-
-    def _fitted_names(self) -> set[str]:
-        names = {*hints_of(Trainset)}
-        if "state" in vars(self):
-            return names | set(getattr(self.state, "__dataclass_fields__", ()))
-        # A property that met the missing state ends up here under its own name.
-        names |= {name for name in dir(type(self)) if hasattr(getattr(type(self), name), "__get__")}
-        return names | {
-            "state",
-            "trainset",
-            *getattr(self.state_type(), "__dataclass_fields__", ()),
-        }
 
     def __getstate__(self) -> dict[str, Any]:
         """Options and what was learnt, without anything cached."""

@@ -15,9 +15,9 @@ from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.estimator import Estimator
 from funkrec.estimator.scoring import Scoring
 from funkrec.files.atomic import PathLike
-from funkrec.ranking.asking import many_histories, one_history
 from funkrec.ranking.diversity import diversify, shortlist_length
-from funkrec.ranking.filters import Filter, named_users, per_user
+from funkrec.ranking.filters import Filter, as_sets, named_users
+from funkrec.ranking.new_people import many_histories, one_history
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Best, Items, flatten, rank, score_spans
 from funkrec.ranking.results import Recommendations, Similar
@@ -25,6 +25,7 @@ from funkrec.ranking.results import Recommendations, Similar
 RankBy = Literal["relevance", "rating"]
 
 POPULARITY_WEIGHT = 1.5  # standard deviations of rating that e times the audience is worth
+TIE_BREAK = 1e-6  # a weight at which popularity orders only what the evidence leaves equal
 
 
 class Model(Estimator):
@@ -178,7 +179,7 @@ class Model(Estimator):
 
     def _ask(self, users: Any, items: Any, exclude: Any) -> "tuple[Model, Any, Query, Filter]":
         if items is not None or exclude is not None:
-            items, exclude = per_user(items), per_user(exclude)
+            items, exclude = as_sets(items), as_sets(exclude)
             users = named_users(items) if users is None else users
         model = self.settled() if users is None else self.pinned()
         trainset = model.trainset
@@ -216,7 +217,7 @@ class Model(Estimator):
             histories = many_histories(model.trainset, ratings, self.traits.reads_order)
         else:
             histories = one_history(model.trainset, ratings)
-        choice = Filter.of(per_user(items), per_user(exclude), ids, model.trainset.item_vocabulary)
+        choice = Filter.of(as_sets(items), as_sets(exclude), ids, model.trainset.item_vocabulary)
         query = Query(model.trainset, histories)
         return model._lists(ids, query, n, choice, exclude_seen, rank_by, diversity)
 

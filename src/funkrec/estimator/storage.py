@@ -16,9 +16,12 @@ def save(model: Estimator, path: PathLike, seen: bool) -> None:
     if not seen:
         if model.traits.needs_seen:
             raise ValueError(f"{name} works from who rated what, and cannot be saved without it")
-        model = model.with_state(model.shareable(), replace(model.trainset, seen=None))
+        model = model.with_state(
+            model.shareable(), replace(model.trainset, seen=None, latest_time=None)
+        )
     content = to_tree(model) | {"trainset": to_tree(model.trainset)}
     if content["model"].startswith(OUTSIDE):
+        content["module"] = type(model).__module__  # only to tell apart classes of one name
         try:  # better now than when the file is all that is left
             restore(type(model), content, {}, None)
         except (ValueError, TypeError, NameError) as error:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from funkrec.core.errors import RetrainWarning, warn
-from funkrec.data.changes import Changes, take_in
+from funkrec.data.changes import Changes, with_ratings
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.trainset import Trainset
 from funkrec.estimator.state import grown
@@ -14,7 +14,7 @@ MOST_APART = 2048
 MOST_ENTRIES_APART = 1 << 19
 
 
-def absorbing(model: Any, trainset: Trainset, changes: Changes) -> Any:
+def absorbed(model: Any, trainset: Trainset, changes: Changes) -> Any:
     """The model that has learnt the changes, through `absorb`. The trainset has them."""
     model = model.with_state(grown(model.state, trainset), trainset)
     return model.with_state(model.absorb(changes))
@@ -24,10 +24,10 @@ def update(target: Any, ratings: Ratings) -> None:
     check_ratings("update", ratings)
 
     def updated(model: Any) -> Any:
-        trainset, changes = take_in(model.trainset, ratings)
+        trainset, changes = with_ratings(model.trainset, ratings)
         if trainset is model.trainset:
             return model
-        later = absorbing(model, trainset, changes)
+        later = absorbed(model, trainset, changes)
         later._pairs_apart = vars(model).get("_pairs_apart", 0) + len(ratings)
         entries = trainset.seen.changed.matrix.size if trainset.seen else 0
         return (

@@ -120,6 +120,7 @@ def _indexed(model: Model, test: Ratings) -> Iterator[tuple[np.ndarray, np.ndarr
 def _trained_on(model: Model, test: Ratings) -> np.ndarray:
     """A mask of the test rows; empty for a model that was saved without seen items."""
     if model.trainset.seen is None:
+        warn("this model was saved without seen items, so rows that it was trained on count too")
         return np.empty(0, bool)
     seen = model.trainset.history
     return np.concatenate(

@@ -36,6 +36,7 @@ def _model_1(old: Tree) -> Tree:
         "damping": None,
         "has_empty_users": False,
         "pairs_at_fit": int(old["user_counts"].sum()),
+        "latest_time": None,
         "pairs_since_fit": 0,
     }
     return _model_part_1(old) | {"trainset": trainset}
@@ -60,6 +61,8 @@ def _model_part_1(old: Tree) -> Tree:
     elif "user_biases" in old:
         state = {key: old[key] for key in ("user_biases", "item_biases")}
         state["global_mean"] = old["mean_rating"]
+    if name == "FunkSVD" and (options["objective"] == "ranking" or not old["has_values"]):
+        options["popularity"] = None if options["objective"] == "rating" else 0.15
     if name.endswith("KNN"):
         options["sample"] = None
     return {"model": name, "options": options, "state": state}

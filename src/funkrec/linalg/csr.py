@@ -157,11 +157,12 @@ class CSR:
         )
         return self.where(keep)
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self, copy: bool = True) -> Any:
+        """A SciPy CSR array."""
         from scipy.sparse import csr_array
 
         offsets = self.offsets.astype(np.int32 if self.size < 2**31 else np.int64)
-        return csr_array((self.values, self.columns, offsets), (self.height, self.width))
+        return csr_array((self.values, self.columns, offsets), self.shape, copy=copy)
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "CSR":

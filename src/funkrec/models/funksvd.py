@@ -10,6 +10,7 @@ from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.estimator import tunable
+from funkrec.estimator.model import POPULARITY_WEIGHT
 from funkrec.evaluation.metrics import evaluate
 from funkrec.files.atomic import PathLike
 from funkrec.models.factors import FactorModel
@@ -22,8 +23,7 @@ from funkrec.training.objectives import OBJECTIVES, Objective
 from funkrec.training.runner import Runner, Shard
 from funkrec.training.runners import choose_runner
 
-# Added to ranking scores: it steadies lists where the factors have little to go on.
-POPULARITY_WEIGHT = 0.15
+RANKING_POPULARITY = 0.03  # steadies lists where the factors have little to go on
 
 
 class FunkSVD(FactorModel):
@@ -45,6 +45,7 @@ class FunkSVD(FactorModel):
         standardize: train on ratings divided by their standard deviation.
         decay: let the rate fall linearly to 0.
         patience: with a validation set, stop after this many epochs without a new best.
+        popularity: the weight of an item's popularity in lists.
         seed: the same seed gives the same bits, whatever the threads or the order of the rows.
         threads: by default, the cores that the process may use.
     """
@@ -59,13 +60,14 @@ class FunkSVD(FactorModel):
     standardize: bool = True
     decay: bool = True
     patience: int = 8
+    popularity: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("objective", self.objective or "rating", OBJECTIVES)
         check_whole("epochs", self.epochs)
         check_whole("patience", self.patience)
-        for name in ("learning_rate", "regularization", "prior_strength"):
+        for name in ("learning_rate", "regularization", "prior_strength", "popularity"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), positive=name == "learning_rate")
         for name in ("biases", "nonnegative", "standardize", "decay"):
@@ -136,7 +138,7 @@ class FunkSVD(FactorModel):
     ) -> dict[str, Any]:
         """Everything that decides a run's bits."""
         options = self.get_params() | {"learning_rate": plan.rate}
-        del options["threads"]
+        del options["threads"], options["popularity"]
         return options | {
             "the training data's fingerprint": ratings.fingerprint(),
             "the scale": list(ratings.scale),
@@ -169,9 +171,11 @@ class FunkSVD(FactorModel):
 
     @cached_property
     def popularity_bonus(self) -> np.ndarray:
-        if self.predicts_ratings:
-            return super().popularity_bonus
-        return self.trainset.popularity * POPULARITY_WEIGHT
+        if not self.predicts_ratings:
+            weight = RANKING_POPULARITY if self.popularity is None else self.popularity
+            return self.trainset.popularity * np.float32(weight)
+        gain = 1 if self.popularity is None else self.popularity / POPULARITY_WEIGHT
+        return super().popularity_bonus * np.float32(gain)
 
     def folding(self, side: str, population: Population) -> Ridge:
         return self._objective.folding(side, population)

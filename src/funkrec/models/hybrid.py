@@ -94,7 +94,7 @@ class Hybrid(Model):
         return self
 
     def absorb(self, changes: Changes) -> Parts:
-        return self.state.each(lambda part: updating.absorbing(part, self.trainset, changes))
+        return self.state.each(lambda part: updating.absorbed(part, self.trainset, changes))
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:
         """A copy with both models truncated."""

@@ -61,17 +61,18 @@ def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> A
     check_threads(threads)
     content, guards = open_archive(path, "model", mmap)
     with reporting_damage(path, "model"):
-        name = str(content["model"])
+        name, module = str(content["model"]), str(content.get("module"))
     if name in [kind for _, kind in OWN_MODELS.values()]:
         model_class(name)
-    elif name not in REGISTERED:
+    elif module not in REGISTERED.get(name, ()):
         for entry_point in installed_models().values():
             if OUTSIDE + str(entry_point.attr) == name:
                 entry_point.load()
-    if name not in REGISTERED:
+    kinds = REGISTERED.get(name, {})
+    if module not in kinds and len(kinds) != 1:  # a class may have moved since
         raise ValueError(
             f"{path} holds the model {name.removeprefix(OUTSIDE)!r}, which is unknown here: "
-            "first import its class, or install its package"
+            f"first import its class from {module}, or install its package"
         )
     with reporting_damage(path, "model"):
-        return restore(REGISTERED[name], content, guards, threads)
+        return restore(kinds.get(module, next(iter(kinds.values()))), content, guards, threads)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from funkrec.data.ratings import Ratings
 from funkrec.estimator.estimator import tunable
+from funkrec.estimator.model import TIE_BREAK
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.decomposition import gram
 from funkrec.linalg.svd import svd
@@ -20,9 +21,10 @@ from funkrec.training.factors import Factors, other_side
 from funkrec.training.folding import Population
 from funkrec.training.news import News
 
-# Lists add an item's popularity, worth this many typical ratings to someone unknown.
-POPULARITY_WEIGHT = 7.0
-RATINGS_TO_HALVE_POPULARITY = 3
+# Lists weight each direction by its singular value to a power, which is this for an empty history
+# and halves at so many ratings. So a short history leans on what is popular among its like.
+SMOOTHING = 4.0
+RATINGS_TO_HALVE_SMOOTHING = 5
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ class Projection(NamedTuple):
 class TruncatedSVD(FactorModel):
     """The best low-rank form of the rating matrix with 0 in every missing cell.
 
-    The zeros make it a model of what people choose: it gives good lists and no ratings. Lists add
-    a little of each item's popularity, which decides for users with very few ratings.
+    The zeros make it a model of what people choose: it gives good lists and no ratings. For users
+    with few ratings, lists favour the leading directions.
 
     Args:
         rank: the singular values to keep.
@@ -84,7 +86,7 @@ class TruncatedSVD(FactorModel):
         return False
 
     def learn(self, ratings: Ratings) -> Singular:
-        matrix = self.trainset.targets.to_scipy()
+        matrix = self.trainset.targets.to_scipy(copy=False)
         found = svd(matrix, min(self.rank, *matrix.shape), threads=self.threads)
         # Values that are only rounding would blow up whoever is added later.
         values = found.s * (found.s > 1e-5 * found.s[0])
@@ -95,12 +97,13 @@ class TruncatedSVD(FactorModel):
     @cached_property
     def popularity_bonus(self) -> np.ndarray:
         typical = np.hypot(self.trainset.mean_rating, self.trainset.deviation)
-        return self.trainset.popularity * float(POPULARITY_WEIGHT * typical)
+        return self.trainset.popularity * float(TIE_BREAK * typical)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        factors, biases = self.people(query)
-        gains = 1 + query.lengths[:, None].astype(np.float32) / RATINGS_TO_HALVE_POPULARITY
-        return self.dot(factors * gains, biases, items, self._score_offsets)
+        (factors, biases), values = self.people(query), self.state.item_gram.diagonal()
+        powers = SMOOTHING / (1 + query.lengths[:, None] / RATINGS_TO_HALVE_SMOOTHING)
+        gains = (values.clip(0) / (values.max() or 1)) ** powers
+        return self.dot(factors * gains.astype(np.float32), biases, items, self._score_offsets)
 
     def folding(self, side: str, population: Population) -> Projection:
         return Projection(side, self.trainset.to_targets)

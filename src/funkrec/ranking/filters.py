@@ -6,20 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.data.catalog import Catalog
 from funkrec.data.ids import Ids, as_ids
 from funkrec.data.itemset import ItemSet
 from funkrec.data.ratings import Ratings
 from funkrec.data.table import Table
+from funkrec.data.tables.names import role_of
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 
 # Sorted indices for everyone, or a sorted row for each person.
-Choice = np.ndarray | CSR | None
+Sets = np.ndarray | CSR | None
 
 
 class Filter(NamedTuple):
-    allowed: Choice = None
-    excluded: Choice = None
+    allowed: Sets = None
+    excluded: Sets = None
 
     @classmethod
     def of(cls, items: Any, exclude: Any, users: Ids, known: Vocabulary) -> "Filter":
@@ -39,14 +41,25 @@ class Filter(NamedTuple):
         return Filter(*(one.take(rows) if isinstance(one, CSR) else one for one in self))
 
 
-def per_user(given: Any) -> Any:
-    """A frame or a result as `Ratings`; anything else as it is."""
-    if isinstance(given, Table):
-        columns = given.columns()
-        return Ratings(columns["user"], columns["item"]) if "user" in columns else columns["item"]
-    if hasattr(given, "columns"):
-        return Ratings.from_frame(given, rating=False, weight=False, time=False)
-    return given
+def as_sets(given: Any) -> Any:
+    """A catalogue, a result, a frame or a Series as ids, a mapping or `Ratings`."""
+    if isinstance(given, Catalog):
+        return ItemSet(given.vocabulary)
+    if hasattr(given, "iloc") and len(given):  # pandas, where the users may be the index
+        if given.ndim == 1 and isinstance(given.iloc[0], list | tuple | set | np.ndarray):
+            return given.to_dict()
+        if role_of(str(given.index.name)) == "user":
+            given = (given.rename("item") if given.ndim == 1 else given).reset_index()
+    if not hasattr(given, "columns"):
+        return given
+    given = given.columns() if isinstance(given, Table) else given
+    names = {
+        role_of(str(name)): name
+        for name in getattr(given, "column_names", getattr(given, "columns", given))
+    }
+    if "item" in names and ("user" not in names or not len(given[names["item"]])):
+        return given[names["item"]]
+    return Ratings.from_frame(given, rating=False, weight=False, time=False)
 
 
 def named_users(given: Any) -> Any:
@@ -56,7 +69,7 @@ def named_users(given: Any) -> Any:
     return list(given) if isinstance(given, Mapping) else None
 
 
-def _resolved(given: Any, users: Ids, known: Vocabulary) -> Choice:
+def _resolved(given: Any, users: Ids, known: Vocabulary) -> Sets:
     if given is None:
         return None
     if isinstance(given, ItemSet):
@@ -81,8 +94,9 @@ def _resolved(given: Any, users: Ids, known: Vocabulary) -> Choice:
 
 
 def _from_mapping(given: Mapping, users: list, known: Vocabulary) -> tuple[Any, np.ndarray]:
-    if given and users and isinstance(key := next(iter(given)), str) != isinstance(users[0], str):
-        raise TypeError(f"the user ids are such as {users[0]!r}, but a set is for {key!r}")
+    if any(user not in given for user in users):
+        for key in (key for key in given if isinstance(key, str) != isinstance(users[0], str)):
+            raise TypeError(f"the user ids are such as {users[0]!r}, but a set is for {key!r}")
     sets = [given.get(user, ()) for user in users]
     sets = [
         one if type(one) in (list, tuple) else np.asarray(as_ids(one, "item")).tolist()

@@ -146,7 +146,11 @@ class Ranking(Objective):
     negatives_per_rating = 5
     unit = 1.0
     centre = 0.0
-    default_shrinkage = (0.007, 3.0)
+
+    @property
+    def default_shrinkage(self) -> tuple[float, float]:
+        # In a handful of pairs, a full prior would leave nothing but the biases.
+        return 0.007, 3.0 * min(self.trainset.pairs_at_fit / 1000, 1)
 
     def line(self) -> tuple[float, float]:
         return self.trainset.preference_line

@@ -20,6 +20,8 @@ def one_history(trainset: Trainset, given: Any) -> Histories:
     if hasattr(given, "iloc") and _is_by_item(trainset, given):
         given = given.dropna().to_dict()
     if isinstance(given, Mapping):
+        if isinstance(next(iter(given.values()), 0), list | tuple | set | dict | np.ndarray):
+            raise TypeError("give the histories of several people as Ratings, or as a frame")
         given = {item: value for item, value in given.items() if value == value}  # NaN is no rating
         ids, values = as_ids(list(given), "item"), as_values(list(given.values()))
         if ratings := values.tolist():
@@ -48,7 +50,7 @@ def one_history(trainset: Trainset, given: Any) -> Histories:
 def _is_by_item(trainset: Trainset, series: Any) -> bool:
     """Whether a pandas Series holds ratings under items, and is not a column of items."""
     index, kind = series.index, series.dtype.kind
-    if kind not in "biuf" or index.dtype.kind == "M" or not index.is_unique:
+    if kind not in "biuf" or index.dtype.kind == "M" or index.nunique() == 1 < len(index):
         return False
     if index.name is not None or index.dtype.kind not in "iu":
         return True
@@ -57,6 +59,10 @@ def _is_by_item(trainset: Trainset, series: Any) -> bool:
         return True
     low, high = trainset.scale if trainset.has_values else (-np.inf, np.inf)
     is_column = series.name is not None or np.array_equal(index, np.arange(len(index)))
+    if not (trainset.has_values or is_column) and kind != "f":
+        raise ValueError(
+            "this Series could hold items or their weights: pass its .tolist() or its .to_dict()"
+        )
     could_be_ratings = bool(((low <= values) & (values <= high)).all())
     return could_be_ratings and (not is_column or (kind == "f" and trainset.has_values))
 
