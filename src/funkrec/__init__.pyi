@@ -40,6 +40,7 @@ from .models.registry import load as load
 from .models.truncated_svd import TruncatedSVD as TruncatedSVD
 from .ranking.query import Query as Query
 from .ranking.results import Explanation as Explanation
+from .ranking.results import Reasons as Reasons
 from .ranking.results import Recommendations as Recommendations
 from .ranking.results import Similar as Similar
 from .ranking.results import SimilarUsers as SimilarUsers

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from funkrec.ranking.panels import Panels
+from funkrec.linalg.panels import Panels
 from funkrec.ranking.ranker import select_best
 
 

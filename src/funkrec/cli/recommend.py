@@ -137,7 +137,11 @@ def _profile(
     if given is None:
         return None
     ids = np.asarray(in_type_of(known, as_ids(list(given), "item")))
-    return dict(zip(ids.tolist(), given.values(), strict=True)) if isinstance(given, dict) else ids
+    return (
+        type(given)(zip(ids.tolist(), given.values(), strict=True))
+        if isinstance(given, dict)
+        else ids
+    )
 
 
 def _range(text: str) -> tuple[float | None, ...]:

@@ -45,6 +45,14 @@ class Histories:
         parallel_map(number, self.matrix.row_spans(1 << 14))
         return replace(self, steps=steps)
 
+    def oldest_first(self) -> np.ndarray | slice:
+        """The places of the entries, each row's in their order if that is known."""
+        if self.steps is None:
+            return slice(None)
+        order, matrix = np.zeros(len(self.steps), np.int64), self.matrix
+        order[matrix.offsets[:-1].repeat(matrix.row_counts()) + self.steps] = np.arange(len(order))
+        return order
+
     def take(self, rows: np.ndarray) -> Self:
         """Some rows. Row -1 is empty."""
         matrix = self.matrix.take(rows)

@@ -49,6 +49,7 @@ class Ratings:
     is_scale_declared: bool
     repeats: Repeats
     merged_repeats = 0
+    is_random_part = False  # whether pairs were held out of it at random, and not by time
     # The events in the order given, or None where the pairs say it all. A subset holds those of
     # the whole until its own are asked for.
     _log: Events | None = None
@@ -298,7 +299,7 @@ class Ratings:
         size = (1 if by == "last" else 0.1) if test_size is None else test_size
         if by in ("random", "user"):
             held_out = splits.at_random(self.matrix, size, seed, per_user=by == "user")
-            return self.subset(held_out, False), self.subset(held_out)
+            return self.apart_from(held_out), self.subset(held_out)
         if self.times is None or self._log is None:
             raise ValueError(f'a split by "{by}" needs ratings with times')
         log = self.log() or self._log
@@ -307,6 +308,12 @@ class Ratings:
             return self.subset(held_out, False), self.subset(held_out)
         held_out = splits.latest(log.times, size, at) if by == "time" else splits.last(log, size)
         return self._with_events(log.where(~held_out)), self._with_events(log.where(held_out))
+
+    def apart_from(self, held_out: np.ndarray, allocate: Allocate = np.empty) -> "Ratings":
+        """The training part, where a mask of pairs was drawn at random."""
+        part = self.subset(held_out, False, allocate)
+        part.is_random_part = True
+        return part
 
     def _with_events(self, events: Events) -> "Ratings":
         part = Ratings.__new__(Ratings)._arrange(events.compacted(), None, self.repeats)
@@ -341,6 +348,10 @@ class Ratings:
         """The same ratings over a larger vocabulary, for a model that knows unrated items."""
         if items is self.item_vocabulary:
             return self
+        if items.is_text == self.item_vocabulary.is_text:  # the known ones keep their order
+            columns = items.match(self.item_vocabulary)[self.matrix.columns]
+            matrix = replace(self.matrix, columns=columns, width=len(items))
+            return self._derive(self.user_vocabulary, items, matrix, self.times)
         pairs = next(self.indexed_by(self.user_vocabulary, items, len(self)))
         shape = len(self.user_vocabulary), len(items)
         return self._derive(self.user_vocabulary, items, *sort_triplets(*pairs, shape, self.times))
@@ -352,7 +363,14 @@ class Ratings:
         derived.user_vocabulary, derived.item_vocabulary = users, items
         derived.matrix, derived.times = matrix, times
         matrix.values.flags.writeable = matrix.columns.flags.writeable = False
-        for name in ("scale", "is_scale_declared", "has_values", "repeats", "_log"):
+        for name in (
+            "scale",
+            "is_scale_declared",
+            "has_values",
+            "repeats",
+            "is_random_part",
+            "_log",
+        ):
             setattr(derived, name, getattr(self, name))
         return derived
 

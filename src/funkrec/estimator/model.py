@@ -20,7 +20,7 @@ from funkrec.ranking.filters import Filter, as_sets, named_users
 from funkrec.ranking.new_people import many_histories, one_history
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Best, Items, flatten, rank, score_spans
-from funkrec.ranking.results import Recommendations, Similar
+from funkrec.ranking.results import Reason, Reasons, Recommendations, Similar
 
 RankBy = Literal["relevance", "rating"]
 
@@ -67,6 +67,10 @@ class Model(Estimator):
     def nearest_items(self, items: np.ndarray, n: int) -> Best:
         """For `similar_items`: the n nearest to each item, padded with -1, and how alike."""
         return self._scoring.nearest_by_cosine(items, n)
+
+    def reasons(self, query: Query, item: int) -> list[Reason]:
+        """For `explain`. By default: what the score loses without each past item, and the rest."""
+        return self._scoring.leave_one_out(query, item)
 
     @property
     def predicts_ratings(self) -> bool:
@@ -207,7 +211,8 @@ class Model(Estimator):
 
         Args:
             ratings: the items that they like, oldest first; or a mapping or a Series from item to
-                rating or weight. For many people at once, `Ratings` or a frame.
+                rating or weight, whose order counts only in an `OrderedDict`. For many people
+                at once, `Ratings` or a frame.
         """
         model, ids = self.pinned(), None
         if hasattr(ratings, "columns"):
@@ -263,6 +268,16 @@ class Model(Estimator):
             shown = self.clipped(self._scoring.rate_listed(query, lines, columns))
         users = None if ids is None else np.asarray(ids)[lines]
         return Recommendations(users, self.trainset.item_vocabulary.at(columns), scores, shown)
+
+    def explain(self, user: Any, item: Any) -> Any:
+        """The `Reasons` behind an item's score in a known user's list. They add up to it."""
+        model = self.pinned()
+        users, known = model.trainset.user_vocabulary, model.trainset.item_vocabulary
+        query = Query(model.trainset, users.find_all([user]))
+        parts = sorted(model.reasons(query, known.find_all([item])[0]), key=lambda part: -part[2])
+        signals, past, contributions = zip(*parts or [("none", -1, 0.0)], strict=True)
+        items = np.where(np.array(past) < 0, None, known.at(np.maximum(past, 0)).astype(object))  # type: ignore[call-overload]
+        return Reasons(np.array(signals, object), items, np.array(contributions))
 
     def save(self, path: PathLike, *, seen: bool = True) -> None:
         """Write a safetensors file. `seen=False` leaves out who rated what, for sharing."""

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core.parallel import CHUNK, spans
 from funkrec.linalg.csr import CSR, sort_triplets
+from funkrec.linalg.panels import Panels, unit_rows
+from funkrec.linalg.products import add_product, unit_length
 from funkrec.ranking.diversity import directions
-from funkrec.ranking.panels import Panels, unit_rows
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import (
     EVERY,
@@ -23,6 +25,9 @@ from funkrec.ranking.ranker import (
     score_pairs,
     select_best,
 )
+from funkrec.ranking.results import Reason
+
+MOST_LEFT_OUT = 1000  # past items that an explanation tries
 
 
 class Scoring(NamedTuple):
@@ -102,6 +107,28 @@ class Scoring(NamedTuple):
         pairs = np.repeat(users, len(items)), np.tile(items, len(users))
         return self.model.rate_pairs(*pairs).reshape(len(users), len(items))
 
+    def leave_one_out(self, query: Query, item: int) -> list[Reason]:
+        score, items, trainset = (
+            self.scorer("relevance"),
+            np.array([item], np.int32),
+            self.model.trainset,
+        )
+        rest = float(score(query, items)[0, 0])
+        if trainset.seen is None or not (size := query.history.size):
+            return [("rest", -1, rest)]
+        history, scores = query.histories, []
+        whole = float(score(Query(trainset, history), items)[0, 0])
+        tried = np.arange(size)[history.oldest_first()][-MOST_LEFT_OUT:]
+        for at in spans(len(tried), CHUNK // size + 1):
+            copies = history.take(np.zeros(at.stop - at.start, np.int32))
+            keep = np.arange(size) != tried[at, None]
+            others = copies.with_entries(copies.matrix.where(keep), np.flatnonzero(keep))
+            others = others if others.steps is None else others.ordered_by(others.steps)
+            scores += score(Query(trainset, others), items)[:, 0].tolist()
+        losses = zip(history.matrix.columns[tried].tolist(), scores, strict=True)
+        parts = [("history", past, whole - without) for past, without in losses if whole != without]
+        return [*parts, ("rest", -1, rest - sum(part[2] for part in parts))]
+
     def directions(self) -> np.ndarray:
         """For diversity. Without the model's vectors, items are alike if their audiences are."""
 
@@ -140,8 +167,8 @@ def _cosines_of(model: Any) -> Callable[[np.ndarray], np.ndarray]:
         return lambda items: panels.scores(
             np.ascontiguousarray(unit_rows(vectors[items])), zeros[items], zeros
         )
-    rows = CSR.from_scipy(vectors.tocsr()).unit_rows()
+    rows = unit_length(CSR.from_scipy(vectors.tocsr()))
     columns = rows.transposed()
-    return lambda items: rows.take(items).add_product(
-        columns, np.zeros((len(items), width), np.float32)
+    return lambda items: add_product(
+        rows.take(items), columns, np.zeros((len(items), width), np.float32)
     )

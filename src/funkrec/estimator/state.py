@@ -8,6 +8,7 @@ import numpy as np
 from funkrec.core.hints import hints_of
 from funkrec.data.histories import Seen
 from funkrec.data.trainset import Trainset
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.rows import Rows
 
 # For "users" and "items": the present index of each row in the order of the ids, if any moves.
@@ -56,6 +57,6 @@ def settled(state: Any, trainset: Trainset, orders: Orders) -> Any:
             changes[name] = value.settled(orders["users"], orders["items"])
         elif hasattr(value, "with_state"):  # a model within a model
             changes[name] = value.with_state(settled(value.state, trainset, orders), trainset)
-        elif hasattr(value, "renumbered") and orders["items"] is not None:
-            changes[name] = value.renumbered(orders["items"])
+        elif hasattr(value, "settled") and not isinstance(value, Seen | Vocabulary):
+            changes[name] = value.settled(trainset, orders["items"])
     return replace(state, **changes)

@@ -108,7 +108,7 @@ def _run_folds(
     scores: dict[str, list[dict[str, float]]] = {name: [] for name in models}
     with Progress("Cross-validating", folds * len(models)) as progress:
         for fold in range(folds):
-            train, test = (ratings.subset(fold_of == fold, is_test) for is_test in (False, True))
+            train, test = ratings.apart_from(fold_of == fold), ratings.subset(fold_of == fold)
             for name, model in models.items():
                 progress.show(sum(map(len, scores.values())), name)
                 started = time.perf_counter()

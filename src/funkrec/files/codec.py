@@ -61,7 +61,10 @@ class Decoder:
         if value is not ... and (value is None or not dimensions):
             return value
         shape = (len(value),) if isinstance(value, Vocabulary) else getattr(value, "shape", ())
-        expected = tuple(map(self.sizes.setdefault, dimensions, shape))
+        named = zip(dimensions, shape, strict=False)
+        expected = tuple(
+            size if key is None else self.sizes.setdefault(key, size) for key, size in named
+        )
         if value is ... or 0 in shape or shape != expected or len(shape) != len(dimensions):
             raise ValueError(f"{name} has the wrong type or shape")
         return value

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,7 +75,7 @@ def read_history(
             order = order[~is_dislike]
         return [items[row] for row in order]
     checked_scale(reader.scale, events.values.min(), events.values.max())
-    history: dict[Any, float] = {}
+    history: dict[Any, float] = OrderedDict()  # so that models take its order for real
     for row in order:
         earlier = history.pop(items[row], 0)
         history[items[row]] = float(str(events.values[row])) + earlier * (reader.repeats == "sum")

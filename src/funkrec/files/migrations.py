@@ -49,7 +49,9 @@ def _model_part_1(old: Tree) -> Tree:
         columns = {key: _pairs(options["catalog"][key]) for key in ("texts", "numbers")}
         options["catalog"] = options["catalog"] | columns
     if name == "Hybrid":
+        options["signals"] = ["factors"]
         state = {key: old[key] and _model_part_1(old[key]) for key in old if key.endswith("_model")}
+        state["lists"] = None
     elif name == "ContentBased":
         state = {"features": old["features"]}
     elif "user_factors" in old:
@@ -74,6 +76,7 @@ def _store_1(old: Tree) -> Tree:
         "is_scale_declared": False,
         "repeats": "last" if old["has_values"] else "sum",
         "damping": None,  # its blocks and totals are of the counts as they are
+        "is_random_part": False,
         "events": 0,
         "test_fingerprint": None,
     }

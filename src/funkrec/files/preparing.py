@@ -65,7 +65,10 @@ def prepare(
         test = None
         if test_size is not None:
             held_out = at_random(train.matrix, test_size, seed, allocate=allocate)
-            train, test = (train.subset(held_out, part, allocate) for part in (False, True))
+            train, test = (
+                train.apart_from(held_out, allocate),
+                train.subset(held_out, True, allocate),
+            )
         write_store(train, scratch / "store", test, allocate, threads)
 
     with workspace(target, exclusive=True) as scratch, Progress("Preparing", None) as progress:

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 from funkrec.kernels._cpu import supported
 
 if TYPE_CHECKING:
+    from funkrec.kernels import _cooccurrence as cooccurrence  # noqa: F401
     from funkrec.kernels import _neighbours as neighbours  # noqa: F401
+    from funkrec.kernels import _products as products  # noqa: F401
     from funkrec.kernels import _rows as rows  # noqa: F401
     from funkrec.kernels import _scoring as scoring  # noqa: F401
     from funkrec.kernels import _sgd as sgd  # noqa: F401
@@ -42,6 +44,6 @@ def load(kernel: str, instruction_set: str = INSTRUCTION_SET) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("neighbours", "rows", "scoring", "sgd"):
+    if name not in ("cooccurrence", "neighbours", "products", "rows", "scoring", "sgd"):
         raise AttributeError(name)
     return globals().setdefault(name, load(name))

@@ -6,7 +6,7 @@ from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from funkrec.kernels.common cimport find, random_bits
+from funkrec.kernels.common cimport random_bits
 from funkrec.kernels.vector cimport (
     LANES, LINE, dot, flush_denormals, prefetch, prefetch_row, restore_denormals, vec, vfma, vload,
     vmul, vsplat, vstore
@@ -46,82 +46,6 @@ def multiply(
                     total[k] += values[n] * line[k]
             for k in range(LINE):
                 product[row, k] = total[k]
-
-
-def combine(
-    const int64_t[::1] picks, const int32_t[::1] picked_rows, const float[::1] weights,
-    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values,
-    const int32_t[:, ::1] wanted, float[:, ::1] totals
-):
-    """Add to each line of totals the sparse rows that it picks, each times its weight.
-
-    With `wanted`, totals stands for those sorted columns only: one line for all, or one for each.
-    """
-    cdef int64_t line, pick, n, place
-    cdef float* total
-    cdef const int32_t* own = NULL
-    cdef float weight
-    with nogil:
-        for line in range(totals.shape[0]):
-            total = &totals[line, 0]
-            if wanted is not None:
-                own = &wanted[line % wanted.shape[0], 0]
-            for pick in range(picks[line], picks[line + 1]):
-                weight = weights[pick]
-                for n in range(offsets[picked_rows[pick]], offsets[picked_rows[pick] + 1]):
-                    place = find(own, totals.shape[1], columns[n]) if own else columns[n]
-                    if place >= 0:
-                        total[place] += weight * values[n]
-
-
-def product(
-    const int64_t[::1] picks, const int32_t[::1] picked_rows, const float[::1] weights,
-    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values, int64_t width
-):
-    """The same sums as sparse rows: their offsets, columns and values."""
-    cdef int64_t line, pick, n, place, size, room = 0, lines = picks.shape[0] - 1
-    for line in range(lines):
-        size = 0
-        for pick in range(picks[line], picks[line + 1]):
-            size += offsets[picked_rows[pick] + 1] - offsets[picked_rows[pick]]
-        room += min(size, width)
-    result = np.zeros(lines + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
-    cdef int64_t[::1] starts = result[0], places = np.empty(width, np.int64)
-    cdef int32_t[::1] met = result[1]
-    cdef float[::1] sums = result[2]
-    size = 0
-    with nogil:
-        for line in range(lines):
-            for pick in range(picks[line], picks[line + 1]):
-                for n in range(offsets[picked_rows[pick]], offsets[picked_rows[pick] + 1]):
-                    # A place is believed only if it leads back, so `places` is never cleared.
-                    place = places[columns[n]]
-                    if not (starts[line] <= place < size and met[place] == columns[n]):
-                        place = places[columns[n]] = size
-                        met[place], sums[place], size = columns[n], 0, size + 1
-                    sums[place] += weights[pick] * values[n]
-            starts[line + 1] = size
-    return result[0], result[1][:size], result[2][:size]
-
-
-def add_dots(
-    const int64_t[::1] own_offsets, const int32_t[::1] own_columns, const float[::1] own_values,
-    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values, int64_t width,
-    const int32_t[:, ::1] wanted, float[:, ::1] totals
-):
-    """Add each own row's dot products with the wanted rows: one line of them for all, or for each."""
-    cdef float[::1] dense = np.zeros(width, np.float32)
-    cdef int64_t line, place, row, n
-    with nogil:
-        for line in range(totals.shape[0]):
-            for n in range(own_offsets[line], own_offsets[line + 1]):
-                dense[own_columns[n]] = own_values[n]
-            for place in range(totals.shape[1]):
-                row = wanted[line % wanted.shape[0], place]
-                for n in range(offsets[row], offsets[row + 1]):
-                    totals[line, place] += dense[columns[n]] * values[n]
-            for n in range(own_offsets[line], own_offsets[line + 1]):
-                dense[own_columns[n]] = 0
 
 
 cdef inline void add_scaled(

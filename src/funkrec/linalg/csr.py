@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from funkrec import kernels
 from funkrec.core.arrays import TRIPLET, Allocate, count_keys, even_bounds, offsets_of
 from funkrec.core.parallel import CHUNK, parallel_map, spans, thread_count
 from funkrec.kernels import _arrange, _verify
@@ -117,35 +116,9 @@ class CSR:
         _arrange.locate(self.offsets, self.columns, rows, columns, places)
         return places
 
-    def unit_rows(self) -> "CSR":
-        rows = self.rows_at()
-        norms = np.sqrt(np.bincount(rows, np.square(self.values, dtype=float)))
-        return self.with_values(self.values / np.maximum(norms, 1e-30)[rows])
-
     def transposed(self) -> "CSR":
         shape = self.width, self.height
         return sort_triplets(self.columns, self.rows_at(), self.values, shape)[0]
-
-    def add_product(self, other: "CSR", totals: np.ndarray, columns: Any = slice(None)) -> Any:
-        """Add this matrix times another to a dense float32 one, and return that.
-
-        If it stands for only some columns, give those: sorted, and for all rows or for each.
-        """
-        parts = [(rows.offsets, rows.columns, rows.values) for rows in (self, other)]
-        wanted = None if isinstance(columns, slice) else np.atleast_2d(columns)
-        kernels.rows.combine(*parts[0], *parts[1], wanted, totals)
-        return totals
-
-    def add_dots(self, other: "CSR", totals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Add each row's dot products with some of another's rows: the same for all, or its own."""
-        parts = [(one.offsets, one.columns, one.values) for one in (self, other)]
-        kernels.rows.add_dots(*parts[0], *parts[1], self.width, np.atleast_2d(rows), totals)
-        return totals
-
-    def product(self, other: "CSR") -> "CSR":
-        """This matrix times another. A row's columns come in the order in which they are met."""
-        parts = [(one.offsets, one.columns, one.values) for one in (self, other)]
-        return CSR(*kernels.rows.product(*parts[0], *parts[1], other.width), other.width)
 
     def strongest(self, strengths: np.ndarray, most: int) -> "CSR":
         """With at most so many entries in a row: those of the strongest columns."""

@@ -23,11 +23,6 @@ def padded(*parts: np.ndarray) -> np.ndarray:
     return result
 
 
-def second_moment(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted mean of f f' over some rows f."""
-    return (features.T * (weights / weights.sum()).astype(np.float32)) @ features
-
-
 @dataclass(eq=False)
 class Regression:
     """For row r with targets t on the columns j, the x that solves A x = b, where

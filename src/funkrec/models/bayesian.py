@@ -12,7 +12,7 @@ from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.estimator.estimator import tunable
 from funkrec.linalg.decomposition import product_svd
-from funkrec.linalg.least_squares import second_moment
+from funkrec.linalg.dense import second_moment
 from funkrec.linalg.rows import Rows
 from funkrec.models.factors import FactorModel
 from funkrec.training.factors import Factors
@@ -129,7 +129,7 @@ class BayesianMF(FactorModel):
     def folding(self, side: str, population: Population) -> Ridge:
         """The prior of a new row is the spread of the rows that are well known."""
         factors, biases, counts, weights = population.of(side)
-        spread = second_moment(np.column_stack([factors, biases]), counts * weights).astype(float)
+        spread = second_moment(np.column_stack([factors, biases]), counts * weights, self.threads)
         spread += np.eye(len(spread)) * (1e-4 * spread.diagonal().mean() or 1e-12)
         noise = max(self.state.history[-1]["train_rmse"], 0.01 * self.trainset.deviation) ** 2
         prior = noise * np.linalg.inv(spread), 0 * spread, 0 * spread[0]

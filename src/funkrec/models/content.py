@@ -11,6 +11,7 @@ from funkrec.data.ratings import Ratings
 from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.products import add_dots, add_product, product, unit_length
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Items
 
@@ -56,8 +57,8 @@ class ContentBased(Model):
             # From a little below the mean, so that an average rating still speaks for an item.
             excess = (query.history.values - trainset.mean_rating) / trainset.deviation
             history = history.with_values(excess + 0.5)
-        profiles = history.product(self.state.features).unit_rows()
+        profiles = unit_length(product(history, self.state.features))
         scores = trainset.popularity[items] / (1 + query.lengths[:, None].astype(np.float32))
         if items is EVERY:
-            return profiles.add_product(self._items_by_term, scores)
-        return profiles.add_dots(self.state.features, scores, items)
+            return add_product(profiles, self._items_by_term, scores)
+        return add_dots(profiles, self.state.features, scores, items)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from funkrec import kernels
 from funkrec.core.checks import MAX_RANK, check_whole
 from funkrec.data.changes import Changes
 from funkrec.data.ratings import Ratings
@@ -15,7 +14,7 @@ from funkrec.estimator import updating
 from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model
 from funkrec.linalg.decomposition import product_svd
-from funkrec.ranking.panels import Panels
+from funkrec.linalg.panels import ItemRows
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Items
 from funkrec.training.factors import Factors
@@ -43,10 +42,10 @@ class FactorModel(Model):
         raise NotImplementedError
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        return self.dot(*self.people(query), items, self._score_offsets)
+        return self._item_rows.scores(*self.people(query), self._score_offsets, items)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
-        return self.dot(*self.people(query), items, self._rating_offsets)
+        return self._item_rows.scores(*self.people(query), self._rating_offsets, items)
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.state.predict(users, items, self.threads)
@@ -61,25 +60,9 @@ class FactorModel(Model):
         solutions = self._fold_in(query.history)
         return np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy()
 
-    def dot(
-        self, factors: np.ndarray, biases: np.ndarray, items: Items, offsets: np.ndarray
-    ) -> np.ndarray:
-        """The people's dot products with items, plus their biases and the items' offsets."""
-        if items is EVERY:
-            return self._panels.scores(factors, biases, offsets)
-        if items.ndim == 1:
-            return Panels(self.state.item_factors[items]).scores(factors, biases, offsets[items])
-        lines = np.arange(len(items), dtype=np.int32).repeat(items.shape[1])
-        scores, parts = (
-            np.empty(items.shape, np.float32),
-            (factors, self.item_vectors(), biases, offsets),
-        )
-        kernels.scoring.predict_pairs(*parts, 0, lines, items.ravel(), scores.ravel())
-        return scores
-
     @cached_property
-    def _panels(self) -> Panels:
-        return Panels(self.item_vectors())
+    def _item_rows(self) -> ItemRows:
+        return ItemRows(self.state.item_factors)
 
     @cached_property
     def _rating_offsets(self) -> np.ndarray:

@@ -1,25 +1,39 @@
-"""`Hybrid`: one model for ratings and one for lists, over the same ids."""
+"""`Hybrid`: factors for ratings, and a learnt blend of signals for lists."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, get_args
 
 import numpy as np
 
+from funkrec.core.checks import check_choice
+from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.changes import Changes
 from funkrec.data.ratings import Ratings
+from funkrec.data.table import Columns, Table
 from funkrec.estimator import updating
 from funkrec.estimator.estimator import Traits, tunable
-from funkrec.estimator.model import Model
+from funkrec.estimator.model import TIE_BREAK, Model
 from funkrec.files.atomic import PathLike
+from funkrec.models.blend.blend import Blend
+from funkrec.models.blend.explaining import explain
+from funkrec.models.blend.fitting import fit_blend
+from funkrec.models.blend.holdout import Kind
+from funkrec.models.blend.learning import Contribution
+from funkrec.models.blend.learnt import Learnt
+from funkrec.models.blend.people import People
+from funkrec.models.blend.signals import SIGNALS
 from funkrec.models.funksvd import FunkSVD
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import Items
+from funkrec.ranking.ranker import EVERY, Items
+from funkrec.ranking.results import Reason
 
 
 @dataclass(frozen=True)
 class Parts:
     rating_model: FunkSVD | None
     ranking_model: FunkSVD
+    lists: Learnt | None = None  # without it, they come from the ranking model alone
 
     def each(self, change: Any) -> Self:
         rating_model = self.rating_model and change(self.rating_model)
@@ -27,19 +41,48 @@ class Parts:
 
 
 class Hybrid(Model):
-    """Predicts with `rating_model` and lists with `ranking_model`, two `FunkSVD`s.
+    """The default model. It predicts with `rating_model`, and lists with a blend of signals.
 
-    Lists show each item's predicted rating. For interactions, `rating_model` is None.
+    The blend's weights are learnt on held-out training data. It uses order and time, ratings and
+    weights, and a catalogue, as far as there are any. Lists show each item's predicted rating.
+
+    Args:
+        catalog: adds the content signal, and items that nobody has touched.
+        signals: some of factors, walk, regression, follows, low-pass, content, popularity, trend
+            and repeats. By default, all that the data allows.
+        holdout: the question to learn the weights for: the `"latest"` events of all, each person's
+            `"last"` one, or `"random"` pairs. By default a mix that favours the latest; but
+            `"random"` for the training part of a random `split`.
+        rank: of the two `FunkSVD`s, `rating_model` and `ranking_model`. For interactions, the
+            first is None.
+        epochs: of each.
+        seed: the same seed gives the same bits, whatever the threads.
     """
 
+    catalog: Catalog | None = field(default=None, kw_only=False)
+    signals: list[str] | None = None
+    holdout: Kind | None = None
     rank: int = tunable(64, 8, 128)
     epochs: int = tunable(30, 10, 60)
     seed: int = 0
 
-    traits = Traits(needs_seen=False, takes_item_rows=True, shows_ratings=True)
+    traits = Traits(needs_seen=False, reads_order=True, takes_item_rows=True, shows_ratings=True)
 
     def __post_init__(self) -> None:
-        FunkSVD(**self.get_params())  # checks the options
+        self._part("rating")  # checks its options
+        check_choice("holdout", self.holdout, [None, *get_args(Kind)])
+        if self.catalog is not None:
+            check_catalog(self, self.catalog)
+        if isinstance(self.signals, str):
+            self.signals = self.signals.split(",")
+        for name in () if self.signals is None else self.signals or [""]:
+            check_choice("each of signals", name, SIGNALS)
+            if name == "content" and self.catalog is None:
+                raise ValueError("the content signal needs a catalog")
+
+    def _part(self, objective: Any) -> FunkSVD:
+        shared = {name: getattr(self, name) for name in ("rank", "epochs", "seed", "threads")}
+        return FunkSVD(objective=objective, **shared)
 
     @property
     def predicts_ratings(self) -> bool:
@@ -66,24 +109,71 @@ class Hybrid(Model):
             raise TypeError("init must be a fitted Hybrid")
 
         def fitted(objective: Any) -> FunkSVD:
-            part = FunkSVD(objective=objective, **self.get_params()).with_state(None, self.trainset)
+            part = self._part(objective).with_state(None, self.trainset)
             earlier = init and getattr(init, f"{objective}_model")
             folder = checkpoint and f"{checkpoint}/{objective}"
             return part.with_state(part.learn(ratings, validation, earlier, folder, client))
 
-        return Parts(fitted("rating") if ratings.has_values else None, fitted("ranking"))
+        parts = Parts(fitted("rating") if ratings.has_values else None, fitted("ranking"))
+        if set(names := self.signals or SIGNALS) == {"factors"}:
+            return parts
+        features = None
+        if self.catalog is not None and "content" in names:
+            from funkrec.data.features import features_of  # it loads SciPy
+
+            features = features_of(self.catalog, ratings.item_vocabulary)
+        kind = self.holdout or ("random" if ratings.is_random_part else None)
+        return replace(parts, lists=fit_blend(ratings, parts.ranking_model, features, names, kind))
+
+    @cached_property
+    def _blend(self) -> Blend:
+        return self.state.lists.scorer(self.state.ranking_model)
+
+    @cached_property
+    def popularity_bonus(self) -> np.ndarray:
+        return TIE_BREAK * self.trainset.popularity
+
+    def _people(self, query: Query) -> People:
+        return People.of(query.histories, self.trainset)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        return self.state.ranking_model.score(query, items)
+        if self.state.lists is None:
+            return self.state.ranking_model.score(query, items)
+        return self._blend.score(self._people(query), items, self.popularity_bonus)
+
+    def score_stranger(self) -> np.ndarray:
+        if self.state.lists is None:
+            return self.trainset.popularity
+        return self.score(Query(self.trainset, np.full(1, -1, np.int32)), EVERY)[0]
+
+    def reasons(self, query: Query, item: int) -> list[Reason]:
+        if self.state.lists is None:
+            return [("factors", *part[1:]) for part in super().reasons(query, item)]
+        return explain(self._blend, self._people(query), item)
+
+    @property
+    def blend(self) -> Table:
+        """For each signal: its share in the scores, and its nDCG@10 alone on the held-out events.
+
+        The last row is all of them together. Fixed weights have no figures.
+        """
+        lists = (model := self.pinned()).state.lists
+        if not (report := lists and lists.report):
+            names = model._blend.signal_names if lists else ["factors"]
+            report = dict.fromkeys([*names, "together"], Contribution(np.nan, np.nan))
+        figures = np.array([[one.share, one.ndcg] for one in report.values()])
+        signals = np.array(list(report), object)
+        return Columns({"signal": signals, "share": figures[:, 0], "ndcg@10": figures[:, 1]})
+
+    def shareable(self) -> Parts:
+        """The blend needs the histories, and its tables could give one away."""
+        return replace(self.state, lists=None)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
         return self._predictor.rate(query, items)
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._predictor.rate_pairs(users, items)
-
-    def score_stranger(self) -> np.ndarray:
-        return self.trainset.popularity
 
     def item_vectors(self) -> np.ndarray:
         return self.state.ranking_model.item_vectors()
@@ -94,7 +184,8 @@ class Hybrid(Model):
         return self
 
     def absorb(self, changes: Changes) -> Parts:
-        return self.state.each(lambda part: updating.absorbed(part, self.trainset, changes))
+        parts = self.state.each(lambda part: updating.absorbed(part, self.trainset, changes))
+        return replace(parts, lists=parts.lists and parts.lists.with_events(changes, self.trainset))
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:
         """A copy with both models truncated."""

@@ -6,26 +6,29 @@ from typing import Any, ClassVar
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import offsets_of
 from funkrec.core.checks import check_choice, check_number, check_whole
 from funkrec.data.ratings import Ratings
 from funkrec.estimator.estimator import Traits, tunable
-from funkrec.estimator.model import Model, similar
+from funkrec.estimator.model import TIE_BREAK, Model, similar
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.products import add_product, best_of_product
 from funkrec.models.baseline import Biases
+from funkrec.models.blend.people import opinions
+from funkrec.models.blend.tables import walk_table
 from funkrec.models.neighbours import Side
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Best, Items, for_everyone
 from funkrec.ranking.results import Explanation, SimilarUsers
 
-# Lists draw on this many similar users, or on this many items near each that the user rated.
-LIST_NEIGHBOURS = 50
-# They add an item's popularity, weighted like this much similarity.
-POPULARITY_WEIGHT = {"user": 0.15, "item": 2.0}
+LIST_NEIGHBOURS = 200  # the users that a list of `UserKNN` draws on
+LENGTH_DAMPING = 0.35  # two users' overlap is divided by the other's ratings to this power
+SHARPNESS = 3  # and raised to this one, so that the nearest count most
 
 
 class Neighbourhood(Model):
     """A prediction is the baseline plus the neighbours' weighted mean departure from theirs.
+
+    Lists come from who chose what, and the options below do not bear on them.
 
     Args:
         similarity: pearson, spearman, kendall, euclidean, manhattan or cosine of the ratings that
@@ -83,6 +86,9 @@ class Neighbourhood(Model):
         """For predictions."""
         return Side(self, self.compares, self.sample)
 
+    def _opinions(self, query: Query) -> CSR:
+        return opinions(query.preferences, self.trainset.has_values)
+
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
         """Two matrices whose product is the score: people by neighbours, and those by items."""
         raise NotImplementedError
@@ -93,11 +99,11 @@ class Neighbourhood(Model):
 
     def score(self, query: Query, items: Items) -> np.ndarray:
         voters, votes = self._votes(query)
-        return voters.add_product(votes, for_everyone(query, self.popularity_bonus[items]), items)
+        return add_product(voters, votes, for_everyone(query, self.popularity_bonus[items]), items)
 
     @cached_property
     def popularity_bonus(self) -> np.ndarray:
-        return POPULARITY_WEIGHT[self.compares] * self.trainset.popularity
+        return TIE_BREAK * self.trainset.popularity
 
     def score_stranger(self) -> np.ndarray:
         return self.trainset.popularity
@@ -179,11 +185,6 @@ class Neighbourhood(Model):
         )
 
 
-def _positive(nearest: np.ndarray, weights: np.ndarray, width: int) -> CSR:
-    kept = weights > 0
-    return CSR(offsets_of(kept.sum(axis=1)), nearest[kept], weights[kept], width)
-
-
 class UserKNN(Neighbourhood):
     """Predicts from similar users, and lists what they rated highly. See `Neighbourhood`."""
 
@@ -193,12 +194,20 @@ class UserKNN(Neighbourhood):
         rows = self._residuals(query) if side.on_residuals else query.targets
         return side.similarities.queries(rows)
 
+    @cached_property
+    def _users_by_item(self) -> CSR:
+        rows, lengths = self.trainset.preferences, self.trainset.user_counts.whole
+        return rows.with_values(
+            rows.values * np.repeat(lengths.clip(1) ** -LENGTH_DAMPING, lengths)
+        ).transposed()
+
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
-        side, is_known = self._users, query.users is not None
-        queries = side.queries if is_known else self._queries(query, side)
-        which = query.users if is_known else np.arange(len(query), dtype=np.int32)
-        nearest = side.similarities.nearest(queries, which, LIST_NEIGHBOURS, is_known, 1)
-        return _positive(*nearest, self.trainset.shape[0]), self.trainset.preferences
+        own = np.full(len(query), -1, np.int32) if query.users is None else query.users
+        nearest = best_of_product(self._opinions(query), self._users_by_item, LIST_NEIGHBOURS, own)
+        highest = nearest.values[nearest.offsets[nearest.rows_at()]]
+        return nearest.with_values(
+            (nearest.values / highest) ** SHARPNESS
+        ), self.trainset.preferences
 
     def _departures(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
         side = self._side
@@ -211,23 +220,12 @@ class ItemKNN(Neighbourhood):
     compares: ClassVar = "item"
 
     @cached_property
-    def _near_items(self) -> tuple[CSR, np.ndarray]:
-        """Each item's nearest items and similarities, and whether these are worked out yet."""
-        width = self.trainset.shape[1]
-        offsets = np.arange(width + 1) * min(LIST_NEIGHBOURS, width)
-        entries = np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1], np.float32)
-        return CSR(offsets, *entries, width), np.zeros(width, bool)
+    def _table(self) -> CSR:
+        rows = self.trainset.preferences
+        return walk_table(rows.where(rows.values > 0), self.threads, shuffle=True)
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
-        (table, is_done), history = self._near_items, query.preferences
-        if len(missing := np.unique(history.columns[~is_done[history.columns]])):
-            nearest, weights = (
-                one.reshape(len(is_done), -1) for one in (table.columns, table.values)
-            )
-            found, found_weights = self.nearest_items(missing, nearest.shape[1])
-            nearest[missing], weights[missing] = found.clip(0), found_weights.clip(0)
-            is_done[missing] = True
-        return history, table
+        return self._opinions(query), self._table
 
     def _departures(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._side.averages(self._side.queries, items, True, lines, self._residuals(query))

@@ -103,7 +103,9 @@ class TruncatedSVD(FactorModel):
         (factors, biases), values = self.people(query), self.state.item_gram.diagonal()
         powers = SMOOTHING / (1 + query.lengths[:, None] / RATINGS_TO_HALVE_SMOOTHING)
         gains = (values.clip(0) / (values.max() or 1)) ** powers
-        return self.dot(factors * gains.astype(np.float32), biases, items, self._score_offsets)
+        return self._item_rows.scores(
+            factors * gains.astype(np.float32), biases, self._score_offsets, items
+        )
 
     def folding(self, side: str, population: Population) -> Projection:
         return Projection(side, self.trainset.to_targets)

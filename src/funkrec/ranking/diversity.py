@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.linalg.panels import unit_rows
 from funkrec.linalg.svd import svd
-from funkrec.ranking.panels import unit_rows
 from funkrec.ranking.ranker import Best
 
 LONGEST_LIST = 1000  # since each place is compared with the whole shortlist

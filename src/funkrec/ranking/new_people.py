@@ -1,5 +1,6 @@
 """Turns what a caller says of new people, in their own ids, into histories."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ def one_history(trainset: Trainset, given: Any) -> Histories:
     """From items, oldest first; or from a mapping or a Series of their ratings or weights."""
     if hasattr(given, "iloc") and _is_by_item(trainset, given):
         given = given.dropna().to_dict()
+    is_ordered = isinstance(given, OrderedDict) or not isinstance(given, Mapping)
     if isinstance(given, Mapping):
         if isinstance(next(iter(given.values()), 0), list | tuple | set | dict | np.ndarray):
             raise TypeError("give the histories of several people as Ratings, or as a frame")
@@ -42,7 +44,7 @@ def one_history(trainset: Trainset, given: Any) -> Histories:
             (values[last], totals)[not trainset.has_values],
         )
     matrix = CSR(np.array([0, len(order)], np.int64), columns, values, trainset.shape[1])
-    if isinstance(given, set | frozenset):
+    if isinstance(given, set | frozenset) or not is_ordered:
         return Histories(matrix)
     return Histories(matrix, None, order.argsort().argsort().astype(np.int32))
 

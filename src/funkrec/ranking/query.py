@@ -68,10 +68,9 @@ class Query:
 
         That of known users is kept only for a model with the trait `reads_order`.
         """
-        if (steps := self.histories.steps) is None:
+        if self.histories.steps is None:
             return None
-        rows, order = self.preferences, np.zeros(len(steps), np.int64)
-        order[rows.offsets[rows.rows_at()] + steps] = np.arange(len(steps))
+        rows, order = self.preferences, self.histories.oldest_first()
         return CSR(rows.offsets, rows.columns[order], rows.values[order], rows.width)
 
     @property

@@ -87,3 +87,30 @@ class Explanation(Table):
             "rating": self.ratings,
             "contribution": self.contributions,
         }
+
+
+# A signal, the index of a past item or -1 for none, and what they add to a score.
+Reason = tuple[str, int, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reasons(Arrays):
+    """The parts of an item's score in a list, the largest first.
+
+    Attributes:
+        signals: where each part comes from.
+        items: the past item behind it, or None.
+        contributions: what it adds.
+    """
+
+    signals: np.ndarray
+    items: np.ndarray
+    contributions: np.ndarray
+
+    @property
+    def score(self) -> float:
+        """The sum of the parts."""
+        return float(self.contributions.sum())
+
+    def columns(self) -> dict[str, Any]:
+        return {"signal": self.signals, "item": self.items, "contribution": self.contributions}

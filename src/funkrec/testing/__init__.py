@@ -8,6 +8,7 @@ class TestMine(ModelContract):
 """
 
 import pickle
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -167,7 +168,7 @@ class ModelContract:
         together = model.recommend_for(Ratings(users, items, values, np.arange(6)))
         for user in (1, 2, 3):
             alone = model.recommend_for(
-                dict(zip(items[users == user], values[users == user], strict=True))
+                OrderedDict(zip(items[users == user], values[users == user], strict=True))
             )
             assert_same(replace(together[together.users == user], users=None), alone)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.least_squares import Regression, padded, second_moment
+from funkrec.linalg.dense import second_moment
+from funkrec.linalg.least_squares import Regression, padded
 from funkrec.training.factors import Factors, other_side
 from funkrec.training.news import News
 
@@ -88,7 +89,9 @@ class Ridge:
         # One Newton step. The earlier ratings were in balance, and as many typical ones stand in
         # for their hold on the row. A changed rating's old error was part of that balance.
         others, _, counts, weights = self.population.of(other_side(self.side))
-        typical = second_moment(self._features(others)[:, : len(self.pull)], counts * weights)
+        typical = second_moment(
+            self._features(others)[:, : len(self.pull)], counts * weights, self.threads
+        )
         pairs, earlier = news.pairs(self.side), self.targets(news.earlier)
         balanced = state.predict(*pairs, self.threads)
         if not np.isnan(earlier).all():

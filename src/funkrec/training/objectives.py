@@ -7,7 +7,7 @@ import numpy as np
 
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
-from funkrec.linalg.least_squares import second_moment
+from funkrec.linalg.dense import second_moment
 from funkrec.training.epochs import BIAS_PRIOR_STRENGTH, Plan
 from funkrec.training.factors import other_side
 from funkrec.training.folding import Population, Ridge
@@ -172,12 +172,14 @@ class Ranking(Objective):
         factors, biases, counts, weights = population.of(other)
         features = np.column_stack([factors, np.full(len(factors), ridge.has_bias)])
         draws = weights * counts ** NEGATIVES_POWER[other]
-        mean_offset = (draws / draws.sum() * biases).astype(np.float32) @ features
-        negatives = self.negatives_per_rating * second_moment(features, draws)
+        mean_offset = np.einsum(
+            "r,rk->k", (draws / draws.sum() * biases).astype(np.float32), features
+        )
+        negatives = self.negatives_per_rating * second_moment(features, draws, ridge.threads)
         if side == "item":  # a little-known item meets far more than its own five for each rating
             *_, counts, weights = population.of(side)
             power = NEGATIVES_POWER[side]
-            unit = weights @ counts / (weights @ counts**power)
+            unit = np.sum(weights * counts) / np.sum(weights * counts**power)
             ridge = replace(ridge, exposure=lambda counts: unit * counts**power)
         return replace(
             ridge,

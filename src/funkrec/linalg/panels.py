@@ -1,5 +1,6 @@
 """Dot products of queries with many items at once."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.arrays import aligned_zeros
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.linalg.rows import Rows
 
 
 class Panels:
@@ -27,6 +29,31 @@ class Panels:
         scores = np.empty((len(queries), self._panels.shape[0] * self._panels.shape[2]), np.float32)
         kernels.scoring.score_items(queries, offsets, self._panels, item_offsets, scores)
         return scores[:, : self.items]
+
+
+class ItemRows:
+    """Item factors that give dot products with all items or, at no more cost than theirs, some."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(self._rows.whole)
+
+    def scores(
+        self, queries: np.ndarray, offsets: np.ndarray, item_offsets: np.ndarray, items: Any
+    ) -> np.ndarray:
+        """As `Panels.scores`, for a slice of all, some indices, or a line of them for each."""
+        if isinstance(items, slice):
+            return self._panels.scores(queries, offsets, item_offsets)
+        if items.ndim == 1:
+            return Panels(self._rows[items]).scores(queries, offsets, item_offsets[items])
+        lines = np.arange(len(items), dtype=np.int32).repeat(items.shape[1])
+        scores = np.empty(items.shape, np.float32)
+        parts = queries, self._rows.whole, offsets, item_offsets
+        kernels.scoring.predict_pairs(*parts, 0, lines, items.ravel(), scores.ravel())
+        return scores
 
 
 def unit_rows(factors: np.ndarray) -> np.ndarray:

@@ -1,0 +1,84 @@
+"""Sparse rows times other matrices, with bits that depend on neither the batch nor the threads."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from funkrec import kernels
+from funkrec.core.arrays import offsets_of
+from funkrec.core.parallel import parallel_map
+from funkrec.linalg.csr import CSR
+
+
+def _parts(left: CSR, right: CSR) -> tuple[Any, Any, Any, Any, Any, Any]:
+    return left.offsets, left.columns, left.values, right.offsets, right.columns, right.values
+
+
+def add_product(left: CSR, right: CSR, sums: np.ndarray, columns: Any = slice(None)) -> np.ndarray:
+    """Add `left @ right` to float32 sums: everywhere, at some columns, or at some for each row."""
+    if isinstance(columns, slice):
+        kernels.products.add_everywhere(*_parts(left, right), sums)
+    else:
+        kernels.products.add_at(*_parts(left, right), np.broadcast_to(columns, sums.shape), sums)
+    return sums
+
+
+def add_dots(left: CSR, right: CSR, sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Add each left row's dot products with some right rows: the same for all, or its own."""
+    kernels.products.add_dots(*_parts(left, right), left.width, np.atleast_2d(rows), sums)
+    return sums
+
+
+def product(left: CSR, right: CSR) -> CSR:
+    """`left @ right`. A row's columns come in the order in which they are met."""
+    return CSR(*kernels.products.product(*_parts(left, right), right.width), right.width)
+
+
+def best_of_product(left: CSR, right: CSR, most: int, left_out: np.ndarray) -> CSR:
+    """The highest positive entries in each row of `left @ right`, but for one column of each."""
+    best = np.empty((left.height, min(most, right.width)), np.int32)
+    scores = np.empty(best.shape, np.float32)
+    kernels.products.best_sums(*_parts(left, right), right.width, left_out, best, scores)
+    return filled(best, scores, right.width)
+
+
+def filled(best: np.ndarray, scores: np.ndarray, width: int) -> CSR:
+    """From lines of columns that are padded with -1."""
+    is_filled = best >= 0
+    return CSR(offsets_of(is_filled.sum(axis=1)), best[is_filled], scores[is_filled], width)
+
+
+def times_dense(left: CSR, right: np.ndarray, threads: int | None = 1) -> np.ndarray:
+    sums = np.zeros((left.height, right.shape[1]), np.float32)
+
+    def multiply(at: slice) -> None:
+        starts = left.offsets[at.start : at.stop + 1]
+        kernels.products.add_dense(starts, left.columns, left.values, right, sums[at])
+
+    parallel_map(multiply, left.row_spans(), threads)
+    return sums
+
+
+def values_at(rows: CSR, columns: np.ndarray) -> np.ndarray:
+    """Each row's values, or 0, at these columns or at its own line of them."""
+    numbers, ones = np.arange(rows.size, dtype=np.int32), np.ones(rows.size, np.float32)
+    values = np.zeros((rows.height, columns.shape[-1]), np.float32)
+    return add_product(
+        CSR(rows.offsets, numbers, ones, rows.size), one_by_one(rows), values, columns
+    )
+
+
+def contains(rows: CSR, columns: np.ndarray) -> np.ndarray:
+    return values_at(rows.with_values(np.ones(rows.size)), columns) > 0
+
+
+def one_by_one(rows: CSR) -> CSR:
+    """Each entry as a row of its own."""
+    return replace(rows, offsets=np.arange(rows.size + 1, dtype=np.int64))
+
+
+def unit_length(rows: CSR) -> CSR:
+    owners = rows.rows_at()
+    norms = np.sqrt(np.bincount(owners, np.square(rows.values, dtype=float)))
+    return rows.with_values(rows.values / np.maximum(norms, 1e-30)[owners])
