@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import funkrec as fr
+from funkrec.linalg.csr import CSR
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "tests/samples"
@@ -61,3 +63,12 @@ def catalog_for(items):
     count = range(len(items))
     columns = {"item": list(items), "title": [f"Film {n} ({1950 + n % 70})" for n in count]}
     return fr.read_items(columns | {"genres": [genres[n % 4] for n in count]})
+
+
+def sparse_matrix(height, width, seed=0):
+    random = np.random.default_rng(seed)
+    return np.float32(random.random((height, width)) * (random.random((height, width)) < 0.3))
+
+
+def csr(array):
+    return CSR.from_scipy(sparse.csr_array(array))

@@ -66,6 +66,16 @@ def test_every_model_trains_and_recommends(funkrec, name):
     )
 
 
+def test_train_reports_what_each_signal_gave(funkrec, small):
+    report, blend = funkrec("train ratings.csv -o new"), fr.load("new").blend
+    assert column(report, "model", str) == ["hybrid", "baseline", *blend["signal"][:-1]]
+    assert (
+        column([report[0], *report[2:]], "ndcg@10", float) == np.roll(blend["ndcg@10"], 1).tolist()
+    )
+    train, test = small.split()
+    assert float(report[0]["rmse"]) == pytest.approx(rmse(fr.FunkSVD().fit(train), test))
+
+
 def test_the_default_output_replaces_nothing(funkrec):
     funkrec("train ratings.csv -m popular")
     assert "exists" in funkrec("train ratings.csv -m baseline", fails=True)

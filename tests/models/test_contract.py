@@ -13,6 +13,7 @@ MAKERS = {
     "ranking": lambda items: fr.FunkSVD(rank=20, objective="ranking"),
     "no-biases": lambda items: fr.FunkSVD(rank=3, biases=False, nonnegative=True),
     "hybrid": lambda items: fr.Hybrid(rank=8),
+    "hybrid-catalog": lambda items: fr.Hybrid(catalog_for(items), rank=4, epochs=4),
     "bayesian": lambda items: fr.BayesianMF(rank=4, sweeps=10),
     "truncated": lambda items: fr.TruncatedSVD(rank=4),
     "user-knn": lambda items: fr.UserKNN(),

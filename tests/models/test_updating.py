@@ -93,9 +93,9 @@ def test_rows_kept_apart_answer_as_they_do_in_place(small, kind, text, random, t
         return [f"{n:04}" for n in numbers] if text else numbers
 
     train = small.subset((small.users % 7 > 0) & (small.items % 9 > 0))
-    kind(rank=5).fit(fr.Ratings(ids(train.users), ids(train.items), train.values)).save(
-        tmp_path / "m"
-    )
+    kind(rank=5).fit(
+        fr.Ratings(ids(train.users), ids(train.items), train.values, random.random(len(train)))
+    ).save(tmp_path / "m")
     model, expected = fr.load(tmp_path / "m", mmap=True), {row[:2]: row[2] for row in rows(train)}
     for _ in range(8):
         sent = dict(
@@ -124,7 +124,8 @@ def test_rows_kept_apart_answer_as_they_do_in_place(small, kind, text, random, t
 
 def test_one_rating_copies_nothing_of_the_models_size():
     users = np.arange(1_200_000)
-    model = fr.Hybrid(epochs=1).fit(fr.Ratings(users // 2, users % 400_000, users % 5))
+    ratings = fr.Ratings(users // 2, users % 400_000, users % 5, users)
+    model = fr.Hybrid(signals=["walk", "trend"], epochs=1).fit(ratings)
     tracemalloc.start()
     for user, item in [(5, 9), (-1, 9), (5, -1), (5, 10)]:
         model.update(fr.Ratings([user], [item], [4]))

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from distributed import Client, LocalCluster
-from support import bits
+from support import bits, catalog_for
 
 import funkrec as fr
 from funkrec.training.cluster import ClusterRunner
@@ -33,6 +33,13 @@ def test_the_same_bits_as_in_memory(client, store, medium, small, tmp_path, obje
     assert bits(model.fit(store, small, client=client, checkpoint=tmp_path)) == bits(
         model.fit(medium, small)
     )
+
+
+def test_hybrid_with_a_catalogue(client, small, tmp_path):
+    small.to_frame().to_csv(tmp_path / "ratings.csv", index=False)
+    store = fr.prepare(tmp_path / "ratings.csv", tmp_path / "store")
+    model = fr.Hybrid(catalog_for(range(200)), rank=4, epochs=2)
+    assert list(model.fit(store, client=client).recommend()) == list(model.fit(store).recommend())
 
 
 def test_ratings_in_memory_are_refused(client, small):

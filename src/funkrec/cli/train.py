@@ -19,6 +19,7 @@ from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, em
 from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
+from funkrec.evaluation.metrics import default_relevant
 from funkrec.files.atomic import workspace
 from funkrec.files.store import write_store
 
@@ -65,8 +66,8 @@ def train(
 ) -> None:
     """Learn from every rating, save the model, and report its held-out error.
 
-    The report comes from a second model, which does not see the held-out ratings. A store is
-    trained on once, and judged on the part that prepare held out.
+    The report comes from a second model, which does not see the held-out ratings, and from what
+    hybrid held out to learn its blend. A store is judged on the part that prepare held out.
 
     \b
     Examples:
@@ -114,29 +115,47 @@ def train(
         note("There are too few ratings to hold some out")
     elif test_size:
         known, held_out = ratings.split(test_size, seed=choice.seed)
-        # From scratch, since a model given as --init may know the held-out ratings.
-        emit([_report(name, replace(model).fit(known), known, held_out)], form)
+        emit([_report(name, _refitted(model, known), known, held_out, model)], form)
         if plot and learns_in_epochs:
-            model.fit(known, held_out)
+            model = (
+                getattr(model, "rating_model", None) or getattr(model, "ranking_model", model)
+            ).fit(known, held_out)
     if plots:
         plots.learning_curve(model, plot)
+
+
+def _has_blend_figures(model: Any) -> bool:
+    return isinstance(model, fr.Hybrid) and not np.isnan(model.blend["ndcg@10"]).any()
+
+
+def _refitted(model: Any, known: "fr.Ratings") -> Any:
+    """From scratch, since a model given as --init may know the held-out ratings."""
+    if _has_blend_figures(model):  # its lists were judged while it learnt
+        return model.rating_model and replace(model.rating_model).fit(known)
+    return replace(model).fit(known)
 
 
 def _described(ratings: "fr.Ratings") -> str:
     return repr(ratings).partition(": ")[2].removesuffix(">")
 
 
-def _report(name: str, model: Any, train: "fr.Ratings", test: "fr.Ratings") -> Columns:
+def _report(
+    name: str, model: Any, train: "fr.Ratings", test: "fr.Ratings", saved: Any = None
+) -> Columns:
     """Held-out error beside the baseline's, and list quality beside popularity's."""
-    from funkrec.evaluation.metrics import default_relevant
-
     models, columns = {name: model}, {}
-    if model.predicts_ratings and test.has_values:
+    if model and model.predicts_ratings and test.has_values:
         models.setdefault("baseline", fr.Baseline().fit(train))
         columns["rmse"] = {
             key: fr.evaluate(one, test, ["rmse"])["rmse"] for key, one in models.items()
         }
-    if isinstance(model, fr.Hybrid) or not columns:
+    if _has_blend_figures(saved):
+        note("nDCG is on the events held out to learn the blend: of all signals, and of each alone")
+        *signals, together = saved.blend
+        models |= dict.fromkeys(row.signal for row in signals)
+        columns["ndcg@10"] = {name: together[2]} | {row.signal: row[2] for row in signals}
+        columns["share"] = {row.signal: row.share for row in signals}
+    elif isinstance(model, fr.Hybrid) or not columns:
         models.setdefault("popular", fr.Popular().fit(train))
         step = -(-test.matrix.height // MOST_LISTS_JUDGED)
         sample = test.subset(test.matrix.rows_at() % step == 0)

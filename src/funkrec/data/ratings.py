@@ -49,6 +49,7 @@ class Ratings:
     is_scale_declared: bool
     repeats: Repeats
     merged_repeats = 0
+    narrower: "Ratings | None" = None  # what `with_items` was called on
     is_random_part = False  # whether pairs were held out of it at random, and not by time
     # The events in the order given, or None where the pairs say it all. A subset holds those of
     # the whole until its own are asked for.
@@ -350,11 +351,13 @@ class Ratings:
             return self
         if items.is_text == self.item_vocabulary.is_text:  # the known ones keep their order
             columns = items.match(self.item_vocabulary)[self.matrix.columns]
-            matrix = replace(self.matrix, columns=columns, width=len(items))
-            return self._derive(self.user_vocabulary, items, matrix, self.times)
-        pairs = next(self.indexed_by(self.user_vocabulary, items, len(self)))
-        shape = len(self.user_vocabulary), len(items)
-        return self._derive(self.user_vocabulary, items, *sort_triplets(*pairs, shape, self.times))
+            matrix, times = replace(self.matrix, columns=columns, width=len(items)), self.times
+        else:
+            pairs = next(self.indexed_by(self.user_vocabulary, items, len(self)))
+            matrix, times = sort_triplets(*pairs, (self.matrix.height, len(items)), self.times)
+        wider = self._derive(self.user_vocabulary, items, matrix, times)
+        wider.narrower = self
+        return wider
 
     def _derive(
         self, users: Vocabulary, items: Vocabulary, matrix: CSR, times: np.ndarray | None

@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
-from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
+from funkrec.kernels.heap cimport keep_best, start_best
 from funkrec.kernels.vector cimport prefetch
 
 cdef enum:
@@ -26,18 +26,19 @@ def strongest(
     const float[::1] window, int64_t before, const float[::1] scales, int32_t first,
     int32_t[:, ::1] best, float[:, ::1] best_scores
 ):
-    """For the items from `first` on, the others with the highest positive sums, best first.
+    """For the items from `first` on, the others with the highest positive sums; -1 for none.
 
     Two entries of one row add the product of their values, times the window's weight at their
     distance. It starts `before` places back. Each sum is then multiplied by the other item's scale.
     """
-    cdef float[::1] totals = np.zeros(scales.shape[0], np.float32)
-    cdef int32_t[::1] touched = np.empty(scales.shape[0] + 1, np.int32)
-    cdef unsigned char[::1] is_touched = np.zeros(scales.shape[0], np.uint8)
-    cdef int64_t line, item, k, n, entry, start, stop, count
+    cdef int64_t width = scales.shape[0]
+    cdef float[::1] totals = np.zeros(width, np.float32), found = np.empty(width + 1, np.float32)
+    cdef int32_t[::1] touched = np.empty(width + 1, np.int32)
+    cdef unsigned char[::1] is_touched = np.zeros(width, np.uint8)
+    cdef int64_t line, item, k, n, entry, start, stop, count, kept
     cdef int32_t other
     cdef float value
-    cdef Best heap
+    cdef const float* weights
     with nogil:
         for line in range(best.shape[0]):
             item, count = first + line, 0
@@ -47,19 +48,24 @@ def strongest(
                 prefetch(&columns[entry])
                 prefetch(&values[entry])
                 entry = item_entries[k]
-                value = values[entry]
+                value, weights = values[entry], &window[before] - entry
                 start = max(offsets[rows[entry]], entry - before)
                 stop = min(offsets[rows[entry] + 1], entry - before + window.shape[0])
                 for n in range(start, stop):
-                    other = columns[n]
-                    touched[count] = other
-                    count += 1 - is_touched[other]
-                    is_touched[other] = 1
-                    totals[other] += value * values[n] * window[n - entry + before]
-            heap = start_best(&best_scores[line, 0], &best[line, 0], best.shape[1])
-            for k in range(count):
-                other = touched[k]
-                if other != item and totals[other] > 0:
-                    offer(heap, totals[other] * scales[other], other)
+                    totals[columns[n]] += value * values[n] * weights[n]
+                if 4 * count < width:  # beyond that, looking at every item is less work
+                    for n in range(start, stop):
+                        touched[count] = other = columns[n]
+                        count += 1 - is_touched[other]
+                        is_touched[other] = 1
+            totals[item], kept = 0, 0
+            for k in range(count if 4 * count < width else width):
+                other = touched[k] if 4 * count < width else k
+                value = totals[other] * scales[other]
+                touched[kept], found[kept] = other, value
+                kept += value > 0
                 totals[other], is_touched[other] = 0, 0
-            sort_best(heap)
+            keep_best(
+                start_best(&best_scores[line, 0], &best[line, 0], best.shape[1]),
+                &found[0], &touched[0], kept
+            )

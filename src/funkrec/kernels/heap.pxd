@@ -1,7 +1,8 @@
 # The best few of a stream of scores: a binary heap with the worst at its root.
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memcpy, memset
 
 ctypedef struct Best:
     float* scores
@@ -45,3 +46,38 @@ cdef inline void sort_best(Best best) noexcept nogil:
         score, index = best.scores[best.size], best.indices[best.size]
         best.scores[best.size], best.indices[best.size] = best.scores[0], best.indices[0]
         replace_worst(best, score, index)
+
+
+cdef enum:
+    BINS = 2048
+
+
+cdef inline uint32_t bin_of(float score) noexcept nogil:
+    """A positive float's bits rise with it."""
+    cdef uint32_t bits
+    memcpy(&bits, &score, 4)
+    return bits >> 20
+
+
+cdef inline void keep_best(
+    Best best, const float* scores, const int32_t* indices, Py_ssize_t count
+) noexcept nogil:
+    """Fill a fresh heap's places with the best of many positive scores, in no particular order.
+
+    A histogram settles most of them, which for hundreds of places is much quicker than the heap.
+    """
+    cdef int32_t[BINS] sizes
+    cdef Py_ssize_t n, above = 0, edge = BINS - 1
+    memset(sizes, 0, sizeof(sizes))
+    for n in range(count):
+        sizes[bin_of(scores[n])] += 1
+    while edge and above + sizes[edge] < best.size:
+        above, edge = above + sizes[edge], edge - 1
+    cdef Best rest = Best(best.scores + above, best.indices + above, best.size - above)
+    above = 0
+    for n in range(count):
+        if bin_of(scores[n]) > edge:
+            best.scores[above], best.indices[above] = scores[n], indices[n]
+            above += 1
+        elif bin_of(scores[n]) == edge:
+            offer(rest, scores[n], indices[n])

@@ -112,7 +112,14 @@ class Hybrid(Model):
             part = self._part(objective).with_state(None, self.trainset)
             earlier = init and getattr(init, f"{objective}_model")
             folder = checkpoint and f"{checkpoint}/{objective}"
-            return part.with_state(part.learn(ratings, validation, earlier, folder, client))
+            if ratings.narrower is None:
+                return part.with_state(part.learn(ratings, validation, earlier, folder, client))
+            # Without the catalogue's further items, a store is still one that workers can read.
+            narrow = replace(part).fit(
+                ratings.narrower, validation, init=earlier, checkpoint=folder, client=client
+            )
+            places = ratings.item_vocabulary.match(narrow.trainset.item_vocabulary)
+            return part.with_state(narrow.state.among_items(places, self.trainset.shape[1]))
 
         parts = Parts(fitted("rating") if ratings.has_values else None, fitted("ranking"))
         if set(names := self.signals or SIGNALS) == {"factors"}:
@@ -134,7 +141,7 @@ class Hybrid(Model):
         return TIE_BREAK * self.trainset.popularity
 
     def _people(self, query: Query) -> People:
-        return People.of(query.histories, self.trainset)
+        return People.of(query, self.trainset)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
         if self.state.lists is None:

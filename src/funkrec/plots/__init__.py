@@ -33,6 +33,20 @@ def learning_curve(model: Any, path: PathLike | None = None, *, ax: Any = None) 
     return finished(figure, path)
 
 
+def blend(model: Any, path: PathLike | None = None, *, ax: Any = None) -> Any:
+    """What each signal of a `Hybrid` gives: its share in the scores, and its nDCG alone."""
+    table = model.blend
+    if np.isnan(table["share"]).any():
+        raise ValueError("this model's weights are fixed and not learnt, so it has no figures")
+    figure, axes = new_figure(2, (4.4, 3.8), ax)
+    panels = [("share", "Share in the scores", table[:-1]), ("ndcg@10", "nDCG@10, held out", table)]
+    for panel, (column, title, rows) in zip(axes, panels, strict=True):
+        colours = [ORANGE if name == "together" else BLUE for name in rows["signal"]]
+        panel.barh(rows["signal"], rows[column], color=colours)
+        panel.set(title=title, ylim=(len(table) - 0.4, -0.6))
+    return finished(figure, path)
+
+
 def singular_values(
     decomposition: Decomposition, path: PathLike | None = None, *, ax: Any = None
 ) -> Any:

@@ -8,7 +8,6 @@ class TestMine(ModelContract):
 """
 
 import pickle
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from funkrec.data.ratings import Ratings
 from funkrec.estimator.model import Model
 from funkrec.evaluation.comparison import compare
 from funkrec.models.registry import load
-from funkrec.ranking.results import Recommendations
+from funkrec.ranking.results import Reasons, Recommendations
 from funkrec.synthetic import generate
 
 DEGENERATE = {
@@ -151,6 +150,14 @@ class ModelContract:
         top = model.recommend(model.user_ids[:4], rank_by="rating")
         assert_allclose(top.scores, model.predict(top.users, top.items, clip=False), atol=1e-5)
 
+    def test_an_explanation_adds_up(self, model: Model) -> None:
+        user, item, score, *_ = model.recommend(model.user_ids[3])[0]
+        why = model.explain(user, item)
+        if isinstance(why, Reasons):
+            assert why.score == pytest.approx(score, rel=1e-3, abs=1e-4)
+        else:
+            assert why.prediction == pytest.approx(model.predict(user, item, clip=False)[0], 1e-4)
+
     def test_someone_new(self, model: Model, stranger: Any) -> None:
         rated = dict(zip(model.recommend_for({}, n=3).items, [5, 4.5, 1], strict=True))
         orders: Any = ["relevance", "rating"][: 1 + model.predicts_ratings]
@@ -165,10 +172,10 @@ class ModelContract:
     def test_many_new_people_at_once(self, model: Model) -> None:
         items, users = model.item_ids[[9, 4, 20, 4, 31, 7]], np.array([1, 1, 1, 2, 2, 3])
         values = np.array([5, 2, 4, 1, 5, 4])
-        together = model.recommend_for(Ratings(users, items, values, np.arange(6)))
+        together = model.recommend_for(Ratings(users, items, values))
         for user in (1, 2, 3):
             alone = model.recommend_for(
-                OrderedDict(zip(items[users == user], values[users == user], strict=True))
+                dict(zip(items[users == user], values[users == user], strict=True))
             )
             assert_same(replace(together[together.users == user], users=None), alone)
 

@@ -45,6 +45,17 @@ class Factors:
         }
         return replace(self, **changed)
 
+    def among_items(self, places: np.ndarray, items: int) -> Self:
+        """With its items at these places among more, whose rows are zeros."""
+
+        def spread(rows: Rows) -> Rows:
+            wider = np.zeros((items, *rows.shape[1:]), np.float32)
+            wider[places] = rows.whole
+            return Rows(wider)
+
+        factors, biases = map(spread, self.side("item"))
+        return replace(self, item_factors=factors, item_biases=biases)
+
     def with_factors(self, factors: Any) -> Self:
         users, items = (Rows[np.float32](_rows_of_floats(side)) for side in factors)
         return replace(self, user_factors=users, item_factors=items)

@@ -1,6 +1,6 @@
 """`Blend`: the signals' weighted sum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from funkrec.models.blend.repeats import repeat_bonuses
 from funkrec.models.blend.signals import Signals, profiles
 from funkrec.models.blend.terms import Term, contexts, terms_of, weights_in
 from funkrec.ranking.ranker import EVERY, Items
+
+GENERAL_DAMPING = 0.5  # for one item; it falls with the square of their number
 
 Picks = dict[tuple[str, str], CSR]
 
@@ -47,6 +49,11 @@ class Blend:
         return np.array([term.kind == "offset" for term in self.terms], bool)
 
     @cached_property
+    def _is_general(self) -> np.ndarray:
+        """Whether each term says much the same for any short history."""
+        return np.array([term.kind in ("offset", "factors") for term in self.terms], bool)
+
+    @cached_property
     def lines(self) -> dict[tuple[str, str], slice]:
         """The terms of each kind and signal."""
         return {
@@ -67,9 +74,24 @@ class Blend:
         parts += [] if signals.factors is None else [signals.factors.item_factors]
         return ItemRows(Rows(np.hstack(parts or [np.zeros((signals.width, 1))], dtype=np.float32)))
 
+    def alone(self, name: str) -> "Blend":
+        """With one signal only, and its weights here."""
+        signals = self.signals
+        parts: Any = {
+            kind: {key: part for key, part in getattr(signals, kind).items() if key == name}
+            for kind in ("tables", "embeddings", "offsets")
+        }
+        parts |= {kind: None for kind in ("factors", "trend") if kind != name}
+        is_own = [term.signal == name for term in self.terms]
+        return Blend(replace(signals, **parts), self.coefficients[is_own], self.gain, None)
+
     def weights(self, query: People) -> np.ndarray:
         """A line for each term, and a column for each person."""
         weights = weights_in(contexts(query, self.signals), self.coefficients, self.is_free)
+        if query.are_new:
+            # What someone new has just picked is what they want now, however rare it is.
+            lengths = query.history.row_counts().clip(1)
+            weights[self._is_general] *= (1 - GENERAL_DAMPING / lengths**2).astype(np.float32)
         if weights.size and (is_empty := query.history.row_counts() == 0).any():
             weights[:, is_empty] = self._general_weights
         return weights

@@ -6,6 +6,7 @@ import numpy as np
 
 from funkrec import kernels
 from funkrec.core.parallel import parallel_map
+from funkrec.evaluation.metrics import LIST_METRICS
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import (
     add_product,
@@ -22,7 +23,7 @@ from funkrec.models.blend.softmax import Examples, fit_softmax
 from funkrec.models.blend.terms import contexts, weights_in
 from funkrec.ranking.ranker import score_spans
 
-CANDIDATES = 100
+CANDIDATES = 50
 FIRST_SHARE = 0.2
 FEW_PEOPLE = 1000  # of each lesson, where a rough answer will do
 
@@ -32,7 +33,7 @@ class Contribution:
     """What a signal gave on the held-out events."""
 
     share: float  # of the spread in the scores of the blend's best candidates
-    ndcg: float  # at 10, when it ranks those candidates alone, with learnt or fixed weights
+    ndcg: float  # at 10, when it lists alone
 
 
 def learn(
@@ -48,7 +49,7 @@ def learn(
         both = Examples.joined([replace(first, shares=first.shares * FIRST_SHARE), second])
         blend = _fitted(prior, blend, both, threads)
         if len(second.hits):
-            report = _report(blend, prior, second, sum(lesson.weight for lesson in lessons))
+            report = _report(blend, prior, second, lessons[0], threads)
     if blend.repeats is not None:
         blend = replace(blend, repeats=_repeat_weights(blend, lessons, threads))
     return blend, report
@@ -66,8 +67,8 @@ def _tables(blend: Blend) -> int:
     return sum(term.kind == "table" for term in blend.terms)
 
 
-def _best(scores: np.ndarray) -> np.ndarray:
-    best = np.empty((len(scores), min(CANDIDATES, scores.shape[1])), np.int32)
+def _best(scores: np.ndarray, n: int = CANDIDATES) -> np.ndarray:
+    best = np.empty((len(scores), min(n, scores.shape[1])), np.int32)
     kernels.scoring.select_best(scores, best, np.empty(best.shape, np.float32))
     return best
 
@@ -159,19 +160,34 @@ def _repeat_examples(base: Blend, query: People, wanted: CSR, share: float) -> E
 
 
 def _report(
-    blend: Blend, prior: Blend, examples: Examples, total: float
+    blend: Blend, prior: Blend, examples: Examples, lesson: Lesson, threads: int | None
 ) -> dict[str, Contribution]:
-    def scores(model: Blend, is_on: np.ndarray) -> np.ndarray:
-        weights = weights_in(examples.context, model.coefficients, model.is_free)
-        return examples.scores(weights * is_on[:, None], model.gain, _tables(model))[0]
-
+    weights = weights_in(examples.context, blend.coefficients, blend.is_free)
     owners = np.array([term.signal for term in blend.terms])
-    whole, spreads, alone = scores(blend, np.ones(len(owners), bool)), {}, {}
-    for name in dict.fromkeys(owners.tolist()):
-        spread = (whole - scores(blend, owners != name)).std(axis=1)
-        spreads[name] = float((spread * examples.shares).sum())
-        # Weights that correct other signals may not suit this one alone.
-        alone[name] = max(examples.ndcg(scores(model, owners == name)) for model in (blend, prior))
-    everything = sum(spreads.values()) or 1
-    report = {name: Contribution(spreads[name] / everything, alone[name] / total) for name in alone}
-    return report | {"together": Contribution(1.0, examples.ndcg(whole) / total)}
+
+    def scores(is_on: np.ndarray) -> np.ndarray:
+        return examples.scores(weights * is_on[:, None], blend.gain, _tables(blend))[0]
+
+    whole, names = scores(owners != ""), blend.signal_names
+    spreads = np.array(
+        [np.sum((whole - scores(owners != name)).std(axis=1) * examples.shares) for name in names]
+    )
+    rivals = [*map(prior.alone, names), replace(blend, repeats=None)]
+    figures = parallel_map(lambda one: _ndcg(one, lesson), rivals, threads)
+    shares = [*(spreads / (spreads.sum() or 1)).tolist(), 1.0]
+    return dict(zip([*names, "together"], map(Contribution, shares, figures), strict=True))
+
+
+def _ndcg(blend: Blend, lesson: Lesson, k: int = 10) -> float:
+    """Among all unseen items, for a few of the people who went on to choose one."""
+    gains = []
+    for at in score_spans(min(len(lesson.query), FEW_PEOPLE), blend.signals.width):
+        rows = np.arange(at.start, at.stop, dtype=np.int32)
+        query, wanted = lesson.query.take(rows), lesson.wanted.take(rows)
+        wanted = wanted.where(~np.isin(_keys(wanted), _keys(query.history)))
+        scores = blend.score(query)
+        scores[query.history.rows_at(), query.history.columns] = np.finfo(np.float32).min
+        hits, counts = contains(wanted, _best(scores, k)), wanted.row_counts()
+        if counts.any():
+            gains += LIST_METRICS["ndcg"](hits[counts > 0], counts[counts > 0], k).tolist()
+    return float(np.mean(gains or 0))

@@ -13,7 +13,7 @@ from funkrec.linalg.products import (
 
 GRAPH_RANK = 64
 CONTENT_RANK = 32
-ITERATIONS = 6
+ITERATIONS = 3
 
 Product = Callable[[np.ndarray], np.ndarray]
 

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from funkrec.data.histories import Histories
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
+from funkrec.ranking.query import Query
 
 # Below this preference, a rating counts against its item more and more steeply.
 LUKEWARM = 0.75
@@ -38,9 +38,11 @@ class People:
     weights: np.ndarray  # for each entry: how much happened
     times: np.ndarray | None = None
     is_ordered: bool = False
+    are_new: bool = False
 
     @classmethod
-    def of(cls, histories: Histories, trainset: Trainset) -> Self:
+    def of(cls, query: Query, trainset: Trainset) -> Self:
+        histories = query.histories
         rows, order = histories.matrix, histories.oldest_first()
         values = rows.values[order]
         history = CSR(
@@ -49,7 +51,11 @@ class People:
         weights = np.ones_like(values) if trainset.has_values else values
         times = None if histories.times is None else histories.times[order]
         return cls(
-            opinions(history, trainset.has_values), weights, times, histories.steps is not None
+            opinions(history, trainset.has_values),
+            weights,
+            times,
+            histories.steps is not None,
+            query.users is None,
         )
 
     def __len__(self) -> int:

@@ -12,6 +12,7 @@ from funkrec.models.blend.tables import NEIGHBOURS, as_table
 from funkrec.ranking.ranker import select_best
 
 MOST_ITEMS = 3072
+WORK_PER_PAIR = 30_000  # the inverse takes the cube of the items, and must not outgrow the data
 FEWEST_PEOPLE = 10
 RIDGE = 400
 RIDGE_PER_CHOICE = 0.3
@@ -19,8 +20,11 @@ RIDGE_PER_CHOICE = 0.3
 
 def head_items(pairs: CSR) -> np.ndarray:
     """The items to regress. There are none if they hold too little of the data to pay."""
-    counts = pairs.column_counts()
-    head = np.argsort(-counts, kind="stable")[:MOST_ITEMS].astype(np.int32)
+    counts, most = (
+        pairs.column_counts(),
+        min(int((WORK_PER_PAIR * pairs.size) ** (1 / 3)), MOST_ITEMS),
+    )
+    head = np.argsort(-counts, kind="stable")[:most].astype(np.int32)
     head = head[counts[head] >= FEWEST_PEOPLE]
     return head if len(head) > 1 and 2 * counts[head].sum() > pairs.size else head[:0]
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.linalg.minimizing import minimize
 from funkrec.models.blend.terms import weights_in
 
 PRIOR_STRENGTH = 2.0  # in people
@@ -37,13 +38,6 @@ class Examples:
         dense = np.einsum("pt,ptc->pc", weights[:, tables:], features[:, tables:])
         return dense + np.float32(gain) * evidence, evidence, 0.5 / roots
 
-    def ndcg(self, scores: np.ndarray, k: int = 10) -> float:
-        best = np.argsort(np.where(self.is_open, -scores, np.inf), axis=1, kind="stable")[:, :k]
-        discounts = 1 / np.log2(np.arange(k) + 2)
-        gains = (np.take_along_axis(self.hits, best, axis=1) * discounts[: best.shape[1]]).sum(1)
-        ideal = discounts.cumsum()[np.minimum(self.relevant, k) - 1]
-        return float((gains / ideal * self.shares).sum())
-
 
 def fit_softmax(
     examples: Examples,
@@ -54,8 +48,6 @@ def fit_softmax(
     threads: int | None,
 ) -> tuple[np.ndarray, float]:
     """The coefficients and the gain. The fewer the examples, the nearer they stay to the prior."""
-    from scipy.optimize import minimize
-
     # People with many held-out items count for more, but far from in proportion.
     targets = examples.hits * (examples.shares / examples.relevant**0.75)[:, None]
     targets = (targets / targets.sum()).astype(np.float32)
@@ -90,7 +82,6 @@ def fit_softmax(
         gradient = np.append(np.einsum("tp,pk->tk", by_sum, examples.context), by_gain) / units
         return loss + ridge / 2 * (point**2).sum(), gradient + ridge * point
 
-    options = {"maxiter": MOST_STEPS, "ftol": 1e-6}
-    point = minimize(objective, (first - centre) * units, (), "L-BFGS-B", True, options=options).x
+    point = minimize(objective, (first - centre) * units, MOST_STEPS, 1e-6)
     values = centre + point / units
     return values[:-1].reshape(prior[0].shape), float(np.exp(min(values[-1], 10)))

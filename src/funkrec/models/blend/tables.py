@@ -89,10 +89,12 @@ def _table(
 
 
 def as_table(best: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> CSR:
-    """Lines of neighbours, best first, scaled so that a typical entry's best one has 1.
+    """Lines of neighbours, scaled so that a typical entry's best one has 1.
 
     Weights learnt with a table of part of the data then suit the table of all of it.
     """
-    has_any = (best[:, 0] >= 0) & (counts > 0)
-    unit = np.average(abs(scores[has_any, 0]), weights=counts[has_any]) if has_any.any() else 1
-    return filled(best, scores / np.float32(unit), len(best))
+    strongest = scores.max(axis=1).clip(0)
+    weights = counts * (strongest > 0)
+    unit = np.average(strongest, weights=weights) if weights.any() else 1
+    table = filled(best, scores, len(best))
+    return table.with_values(table.values / np.float32(unit))

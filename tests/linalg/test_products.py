@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import optimize
+from support import csr, sparse_matrix
+
+from funkrec import kernels
+from funkrec.linalg import dense
+from funkrec.linalg.minimizing import minimize
+from funkrec.linalg.products import (
+    add_dots,
+    add_product,
+    best_of_product,
+    product,
+    times_dense,
+    values_at,
+)
+
+
+@pytest.mark.parametrize("size", [1, 64, 130])
+def test_invert(size):
+    tall = sparse_matrix(300, size)
+    square = tall.T @ tall + np.eye(size, dtype=np.float32)
+    np.testing.assert_allclose(dense.invert(square.copy(), 2) @ square, np.eye(size), atol=1e-4)
+
+
+def test_products():
+    picks, table = sparse_matrix(7, 50) - sparse_matrix(7, 50, 1), sparse_matrix(50, 50, 2)
+    whole = add_product(csr(picks), csr(table), np.zeros((7, 50), np.float32))
+    np.testing.assert_allclose(whole, picks @ table, atol=1e-5)
+    np.testing.assert_allclose(times_dense(csr(picks), table), picks @ table, atol=1e-5)
+    items = np.random.default_rng(0).integers(50, size=(7, 30), dtype=np.int32)
+    some = add_product(csr(picks), csr(table), np.zeros((7, 30), np.float32), items)
+    assert (some == np.take_along_axis(whole, items, axis=1)).all()
+    assert (values_at(csr(picks), items) == np.take_along_axis(picks, items, axis=1)).all()
+
+
+def test_saturation():
+    sums, scores = (
+        9 * (sparse_matrix(3, 37) - sparse_matrix(3, 37, 1)),
+        np.ones((3, 37), np.float32),
+    )
+    kernels.products.add_saturated(sums, 2, scores)
+    expected = 1 + 2 * np.sign(sums) * (np.sqrt(1 + abs(sums)) - 1)
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+
+
+def test_sparse_results():
+    left, right = sparse_matrix(7, 50), sparse_matrix(50, 40, 1)
+    expected, items = left @ right, np.int32([3, 9, 20])
+    np.testing.assert_allclose(
+        product(csr(left), csr(right)).to_scipy().toarray(), expected, atol=1e-5
+    )
+    dots = add_dots(csr(left), csr(right.T), np.zeros((7, 3), np.float32), items)
+    np.testing.assert_allclose(dots, expected[:, items], atol=1e-5)
+    best = best_of_product(csr(left), csr(right), 4, np.int32(expected.argmax(axis=1)))
+    assert best.columns.reshape(7, 4).tolist() == np.argsort(-expected)[:, 1:5].tolist()
+
+
+def test_minimize_finds_the_bottom_of_rosenbrocks_valley():
+    found = minimize(lambda x: (optimize.rosen(x), optimize.rosen_der(x)), np.zeros(4), 200, 1e-12)
+    np.testing.assert_allclose(found, 1, atol=1e-4)
