@@ -32,6 +32,6 @@ plugins:
               - "!^(absorb|added_to|arrays|best_items|blocks|clipped|compacted|damping|dot|encode)$"
               - "!^(find_pairs|folding|from_events|histories|in_time_order|indexed_by|indices_in)$"
               - "!^(labels|log|nearest_items|people|popularity_bonus|rows_of|seen|strangers)$"
-              - "!^(summary|take|with_arrays|with_fixed_signs|with_items)$"
+              - "!^(apart_from|held_out|looks_ahead|narrower|reasons|summary|take|with_arrays|with_fixed_signs|with_items)$"
             members_order: source
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}

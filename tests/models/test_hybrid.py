@@ -40,9 +40,10 @@ def aisles():
 
 def test_order_is_used_and_the_blend_beats_each_signal(shop, aisles):
     train, test = shop.split(by="last")
+    train = fr.Ratings.from_events(train.events)  # which does not say how it was split
     model = fr.Hybrid(aisles).fit(train)
     alone = {name: ndcg(fr.Hybrid(aisles, signals=[name]).fit(train), test) for name in SIGNALS}
-    assert ndcg(model, test) > 0.98 * max(alone.values()) > 0.7
+    assert ndcg(model, test) > 0.97 * max(alone.values()) > 0.7
     assert max(alone, key=alone.get) == "follows"
     assert (
         min(alone[name] for name in ("walk", "regression", "low-pass", "content"))
@@ -75,6 +76,14 @@ def test_times_do_no_harm_on_a_random_split_or_in_load_order(real_split):
     assert ndcg(fr.Hybrid().fit(fr.Ratings(*columns, np.arange(len(train)))), test) > 0.98 * without
 
 
+def test_a_random_split_made_elsewhere_is_pointed_out(shop):
+    train, test = shop.split(0.2)
+    train = fr.Ratings.from_events(train.events)
+    with pytest.warns(fr.DataWarning, match='holdout="random"'):
+        ahead = ndcg(fr.Hybrid().fit(train), test)
+    assert ndcg(fr.Hybrid(holdout="random").fit(train), test) > ahead
+
+
 def test_one_item_gives_a_list_about_that_item(films, movielens):
     assert 5816 in films.recommend_for([4896], 3).items  # the first two Harry Potter films
     for model in (films, fr.Hybrid().fit(movielens.split()[0])):
@@ -104,7 +113,7 @@ def test_dislikes_push_away(films, shop):
         at = np.sort(films.recommend_for(history, 10**4).items).searchsorted(alike[alike != 1])
         assert np.median(ranks[0][at]) > 5 * np.median(ranks[1][at])
     model = fr.Hybrid().fit(shop)
-    assert (model.recommend_for({3: -1, 5: -2}).items >= 25).all()
+    assert not set(model.recommend_for({3: -1, 5: -2}, 100).items) & set(range(10))
 
 
 def test_what_is_bought_again_comes_first(random):

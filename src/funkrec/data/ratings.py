@@ -50,7 +50,7 @@ class Ratings:
     repeats: Repeats
     merged_repeats = 0
     narrower: "Ratings | None" = None  # what `with_items` was called on
-    is_random_part = False  # whether pairs were held out of it at random, and not by time
+    held_out: Literal["random", "last"] | None = None  # what a split took, unless the latest
     # The events in the order given, or None where the pairs say it all. A subset holds those of
     # the whole until its own are asked for.
     _log: Events | None = None
@@ -306,14 +306,18 @@ class Ratings:
         log = self.log() or self._log
         if by == "time" and len(log) == len(self):  # each event is a pair, and those are sorted
             held_out = splits.latest(self.times, size, at)
-            return self.subset(held_out, False), self.subset(held_out)
+            train, test = self.subset(held_out, False), self.subset(held_out)
+            train.held_out = None
+            return train, test
         held_out = splits.latest(log.times, size, at) if by == "time" else splits.last(log, size)
-        return self._with_events(log.where(~held_out)), self._with_events(log.where(held_out))
+        train, test = (self._with_events(log.where(part)) for part in (~held_out, held_out))
+        train.held_out = "last" if by == "last" else None
+        return train, test
 
     def apart_from(self, held_out: np.ndarray, allocate: Allocate = np.empty) -> "Ratings":
         """The training part, where a mask of pairs was drawn at random."""
         part = self.subset(held_out, False, allocate)
-        part.is_random_part = True
+        part.held_out = "random"
         return part
 
     def _with_events(self, events: Events) -> "Ratings":
@@ -371,7 +375,7 @@ class Ratings:
             "is_scale_declared",
             "has_values",
             "repeats",
-            "is_random_part",
+            "held_out",
             "_log",
         ):
             setattr(derived, name, getattr(self, name))

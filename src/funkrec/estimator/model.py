@@ -77,6 +77,11 @@ class Model(Estimator):
         """Whether `predict` gives ratings. If not, it gives scores."""
         return type(self).rate is not Model.rate
 
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether its lists are of what comes next, and not of what a history lacks anywhere."""
+        return False
+
     @cached_property
     def popularity_bonus(self) -> np.ndarray:
         """What turns each item's predicted rating into its score."""

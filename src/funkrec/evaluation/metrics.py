@@ -108,6 +108,11 @@ def evaluate(
             warn("the model was trained on every test row, so this is its training error")
     scores = _measure_errors(model, test, errors)
     if lists:
+        if model.looks_ahead and exclude_seen and _lies_within_histories(model, test):
+            warn(
+                "the test rows lie among the training ones in time, and these lists are of what "
+                'comes next: fit with holdout="random" to judge them on such a split'
+            )
         relevant = default_relevant(model, test) if relevant is None else relevant
         scores |= _measure_lists(model, test, lists, relevant, exclude_seen)
     return {name: float(scores[name]) for name in [*parsed, "unknown"]}
@@ -126,6 +131,20 @@ def _trained_on(model: Model, test: Ratings) -> np.ndarray:
     return np.concatenate(
         [seen.locate(users, items) >= 0 for users, items, _ in _indexed(model, test)]
     )
+
+
+def _lies_within_histories(model: Model, test: Ratings) -> bool:
+    """Whether most test rows come before their user's last training event, judged by a sample."""
+    if test.times is None:
+        return False
+    at = np.arange(0, len(test), len(test) // 1000 + 1)
+    owners = test.matrix.offsets.searchsorted(at, "right") - 1
+    seen = model.trainset.histories.take(
+        model.trainset.user_vocabulary.match(test.user_vocabulary)[owners]
+    )
+    lines = seen.matrix.rows_at()
+    earlier = np.unique(lines[seen.times > test.times[at][lines]])
+    return 2 * len(earlier) > int(np.count_nonzero(seen.matrix.row_counts()))
 
 
 def _measure_errors(model: Model, test: Ratings, metrics: dict[str, str]) -> dict[str, float]:

@@ -76,7 +76,7 @@ def _store_1(old: Tree) -> Tree:
         "is_scale_declared": False,
         "repeats": "last" if old["has_values"] else "sum",
         "damping": None,  # its blocks and totals are of the counts as they are
-        "is_random_part": False,
+        "held_out": "random" if old["has_test"] else None,
         "events": 0,
         "test_fingerprint": None,
     }

@@ -30,7 +30,7 @@ TEST = "test"
 # The files of a store besides its blocks: an element per pair, and then an element per event.
 PAIR_ARRAYS = {"items": np.int32, "values": np.float32, "times": np.float64}
 ARRAYS = PAIR_ARRAYS | {f"event_{name}": dtype for name, dtype in EVENT_ARRAYS.items()}
-SETTINGS = "has_values", "is_scale_declared", "repeats", "merged_repeats", "is_random_part"
+SETTINGS = "has_values", "is_scale_declared", "repeats", "merged_repeats", "held_out"
 OWN_NAMES = {INDEX, TEST, "blocks.bin", *(f"{name}.bin" for name in ARRAYS)}
 
 

@@ -51,8 +51,8 @@ class Hybrid(Model):
         signals: some of factors, walk, regression, follows, low-pass, content, popularity, trend
             and repeats. By default, all that the data allows.
         holdout: the question to learn the weights for: the `"latest"` events of all, each person's
-            `"last"` one, or `"random"` pairs. By default a mix that favours the latest; but
-            `"random"` for the training part of a random `split`.
+            `"last"` one, or `"random"` pairs. By default a mix that favours the latest; but for
+            the training part of a `split` at random or by last events, what that held out.
         rank: of the two `FunkSVD`s, `rating_model` and `ranking_model`. For interactions, the
             first is None.
         epochs: of each.
@@ -129,7 +129,7 @@ class Hybrid(Model):
             from funkrec.data.features import features_of  # it loads SciPy
 
             features = features_of(self.catalog, ratings.item_vocabulary)
-        kind = self.holdout or ("random" if ratings.is_random_part else None)
+        kind = self.holdout or ratings.held_out
         return replace(parts, lists=fit_blend(ratings, parts.ranking_model, features, names, kind))
 
     @cached_property
@@ -171,6 +171,11 @@ class Hybrid(Model):
         figures = np.array([[one.share, one.ndcg] for one in report.values()])
         signals = np.array(list(report), object)
         return Columns({"signal": signals, "share": figures[:, 0], "ndcg@10": figures[:, 1]})
+
+    @property
+    def looks_ahead(self) -> bool:
+        lists = self.state.lists
+        return bool(lists and lists.blend.signals.is_ordered and lists.kind != "random")
 
     def shareable(self) -> Parts:
         """The blend needs the histories, and its tables could give one away."""

@@ -83,7 +83,7 @@ def fit_blend(
         factors = FoldIn(ranking_model) if "factors" in names else None
         blend = replace(fixed(log.histories(), factors, np.inf), **weights)
     saved = replace(blend, signals=replace(blend.signals, factors=None))
-    return Learnt(saved, factors is not None, report, log.share, np.empty(0, np.int32))
+    return Learnt(saved, factors is not None, kind, report, log.share, np.empty(0, np.int32))
 
 
 def fixed_blend(signals: Signals, names: Collection[str] = SIGNALS) -> Blend:

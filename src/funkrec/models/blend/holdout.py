@@ -25,7 +25,7 @@ ENOUGH_PEOPLE = 300  # with fewer, a lesson counts for less than its share
 RANDOM_SHARE = 0.1  # of the pairs
 SHORTENED_SHARE = 0.15
 # How much each kind of held-out event counts, where the data has that kind.
-SHARES: dict[Kind, float] = {"latest": 1.0, "last": 0.3, "random": 0.15}
+SHARES: dict[Kind, float] = {"latest": 1.0, "last": 0.1, "random": 0.05}
 
 
 class Lesson(NamedTuple):
@@ -34,9 +34,6 @@ class Lesson(NamedTuple):
     query: People
     wanted: CSR
     share: float
-    # A last event was next in its own day, so today's trend has no bearing on it. Random pairs do
-    # see the trend, and teach it to fade for people who have long been away.
-    has_trend: bool
 
     @property
     def weight(self) -> float:
@@ -168,16 +165,13 @@ def hold_out(
         wanted = held.where(held.values >= 0.999 * log.are_ratings)
         users = np.flatnonzero(wanted.row_counts() * people.history.row_counts())
         users = random.permutation(users)[:MOST_PEOPLE].astype(np.int32)
-        query, share, has_trend = people.take(users), SHARES[name], name != "last"
-        query = query if has_trend else replace(query, times=None)
-        lessons.append(Lesson(asked(query), wanted.take(users), share, has_trend))
+        query, share = people.take(users), SHARES[name]
+        lessons.append(Lesson(asked(query), wanted.take(users), share))
         if name != "random" or len(kinds) == 1:
             # A history's last few items stand for a visitor who has only just come.
             few = users[: max(len(users) // 4, ENOUGH_PEOPLE)]
             short = replace(people.take(few, random.geometric(0.5, len(few))), times=None)
-            lessons.append(
-                Lesson(asked(short), wanted.take(few), share * SHORTENED_SHARE, has_trend)
-            )
+            lessons.append(Lesson(asked(short), wanted.take(few), share * SHORTENED_SHARE))
     return people, [lesson for lesson in lessons if lesson.weight], cut
 
 

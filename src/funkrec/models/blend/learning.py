@@ -76,8 +76,7 @@ def _best(scores: np.ndarray, n: int = CANDIDATES) -> np.ndarray:
 def _examples(blend: Blend, lesson: Lesson, most: int | None, threads: int | None) -> Examples:
     """The terms of the best unseen items, for the people with a held-out item among them."""
     people, signals = min(len(lesson.query), most or len(lesson.query)), blend.signals
-    is_on = np.array([[lesson.has_trend or term.signal != "trend"] for term in blend.terms])
-    blend = Blend(signals, blend.coefficients * is_on, blend.gain, None)
+    blend = replace(blend, repeats=None)
 
     def part(at: slice) -> Examples:
         rows = np.arange(at.start, at.stop, dtype=np.int32)
@@ -90,7 +89,7 @@ def _examples(blend: Blend, lesson: Lesson, most: int | None, threads: int | Non
         kept = np.flatnonzero(hits.any(axis=1))
         query = query.take(kept)
         return Examples(
-            _features(signals, query, candidates[kept]) * is_on,
+            _features(signals, query, candidates[kept]),
             contexts(query, signals),
             hits[kept],
             wanted.row_counts()[kept],

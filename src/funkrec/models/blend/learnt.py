@@ -18,6 +18,7 @@ from funkrec.models.funksvd import FunkSVD
 class Learnt:
     blend: Blend  # without its factors
     has_factors: bool
+    kind: str | None  # of the events that its weights were learnt on, or None for a mix
     report: dict[str, Contribution]  # by signal, and "together"; empty for fixed weights
     share: float  # of the users that the signals were built from
     recent: NDArray[np.int32]  # the items of later events, which the signals do not count yet
