@@ -3,6 +3,7 @@ site_dir: build/site
 strict: true
 nav:
   - Guide: guide.md
+  - The default's lists: blend.md
   - Choosing a model: models.md
   - Files: formats.md
   - Large jobs: large-jobs.md

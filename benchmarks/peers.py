@@ -11,6 +11,8 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import funkrec as fr
+from funkrec.data.trainset import Trainset
+from funkrec.training.factors import Factors
 
 
 def indexed(train, test=None):
@@ -26,11 +28,9 @@ def error_of(predictions, rows, train):
 
 def as_ranker(train, user_factors, item_factors):
     """A peer's factors in a funkrec model, so that the same code judges everyone's lists."""
-    model = fr.FunkSVD(objective="ranking")
-    model._take_stock(train)
-    model._set_factors(0, (user_factors, item_factors))
-    model._bonus = lambda rank_by: 0
-    return model
+    model = fr.FunkSVD(objective="ranking", popularity=0)
+    factors = Factors.of(0, (user_factors, item_factors))
+    return model.with_state(factors, Trainset.of(train, False, False))
 
 
 class Libmf:
@@ -104,6 +104,22 @@ def fit_implicit(kind, matrix, **options):
         model = kinds[kind](random_state=0, **options)
         model.fit(matrix, show_progress=False)
     return model
+
+
+def fit_for_lists(kind, matrix, **options):
+    """Returns a function from rows of 0/1 histories to the scores of all items."""
+    if kind == "ALS":
+        model = fit_implicit(kind, matrix, **options)
+        return lambda rows: (
+            model.recalculate_user(np.arange(rows.shape[0]), rows) @ model.item_factors.T
+        )
+    if kind == "BM25":
+        model = pytest.importorskip("implicit").nearest_neighbours.BM25Recommender(**options)
+        model.fit(matrix.astype(float), show_progress=False)
+        return lambda rows: (rows @ model.similarity).toarray()
+    irspack = pytest.importorskip("irspack")
+    kinds = {"EASE": irspack.DenseSLIMRecommender, "RP3beta": irspack.RP3betaRecommender}
+    return kinds[kind](matrix, **options).learn().get_score_cold_user
 
 
 def one_hot(rows, train):

@@ -31,6 +31,29 @@ class Task:
             return model.recommend_for(self.asked_with, self.k)
         return model.recommend(self.test.user_ids, self.k, exclude_seen=self.exclude_seen)
 
+    def histories(self):
+        """The test users, and their 0/1 rows by the training items, as peers take them."""
+        known = self.asked_with or self.train
+        users, items = pd.Index(self.test.user_ids), pd.Index(self.train.item_ids)
+        rows, columns = users.get_indexer(known.users), items.get_indexer(known.items)
+        is_kept = (rows >= 0) & (columns >= 0)
+        entries = np.ones(is_kept.sum(), np.float32), (rows[is_kept], columns[is_kept])
+        return sparse.csr_matrix(entries, (len(users), len(items)))
+
+    def quality_of(self, score):
+        """Of a peer, which scores all training items for some rows of `histories`."""
+        histories, best = self.histories(), []
+        for start in range(0, histories.shape[0], 1000):
+            rows = histories[start : start + 1000]
+            scores = np.asarray(score(rows))
+            scores[rows.nonzero()] = -np.inf
+            top = np.argpartition(-scores, self.k, axis=1)[:, : self.k]
+            order = np.argsort(-np.take_along_axis(scores, top, axis=1), axis=1)
+            best.append(np.take_along_axis(top, order, axis=1))
+        return self.judge(
+            self.test.user_ids.repeat(self.k), self.train.item_ids[np.vstack(best).ravel()]
+        )
+
     def judge(self, users, items):
         """Recall and nDCG over all test users, of lists that are each in one piece, best first."""
         lists = pd.DataFrame({"user": users, "item": items})

@@ -49,7 +49,7 @@ def write():
 
 
 def draw(rows):
-    from funkrec.plots import BLUE, GREY, new_figure
+    from funkrec.plots.panels import BLUE, GREY, new_figure
 
     panels = {}
     for case, ours, peer, *_ in rows:

@@ -5,7 +5,7 @@ from measuring import REAL, best_time, ndcg, real_split, rmse
 from results import seconds
 
 import funkrec as fr
-from funkrec.models import MODEL_NAMES
+from funkrec.models.registry import OWN_MODELS
 
 CATALOGS = {"ml-latest-small": "movies.csv", "MovieTweetings": "movies.dat"}
 
@@ -14,7 +14,7 @@ CATALOGS = {"ml-latest-small": "movies.csv", "MovieTweetings": "movies.dat"}
 def test_every_model(race, name):
     train, test = real_split(name)
     _, popular = race.time(lambda: ndcg(fr.Popular().fit(train), test))
-    for kind in MODEL_NAMES.values():
+    for _, kind in OWN_MODELS.values():
         needs_catalog = kind in ("ContentBased", "KnowledgeBased")
         if needs_catalog and name not in CATALOGS:
             continue

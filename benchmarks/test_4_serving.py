@@ -67,6 +67,13 @@ def test_a_list_for_someone_new(race, model):
     race.report("recommend_for with 20 ratings", seconds(ours), "", "", "1 ms", ours < 1e-3)
 
 
+def test_a_list_from_candidates(race):
+    model = fr.FunkSVD(epochs=1).fit(generated(SPARSE))
+    user, items = model.user_ids[5], np.random.default_rng(0).choice(model.item_ids, 100)
+    ours, _ = race.time(lambda: model.recommend(user, items=items), 2000)
+    race.report("100 candidates among 275 k items", seconds(ours), "", "", "0.1 ms", ours < 1e-4)
+
+
 def test_similar_items(race, model, peer):
     ours, _ = race.time(lambda: model.similar_items(model.item_ids))
     theirs = against_implicit(lambda: peer[0].similar_items(np.arange(len(model.item_ids))), 2)

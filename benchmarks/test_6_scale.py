@@ -1,12 +1,14 @@
 """Stores, clusters and growth."""
 
+import copy
+import itertools
 import logging
 import shutil
 import sys
 
 import numpy as np
 import pytest
-from measuring import FUNKREC, best_time, frame_of, peak_anonymous_memory
+from measuring import FUNKREC, best_time, frame_of, peak_anonymous_memory, rmse
 from peers import Libmf
 from results import seconds
 
@@ -70,6 +72,13 @@ def test_memory(race, files):
     shutil.rmtree(store)
 
 
+def test_hybrid_on_a_store(race, files, store):
+    command = [*FUNKREC, "train", store.path, "-o", files[0].with_name("hybrid")]
+    time, peak = race.time(lambda: peak_anonymous_memory(*command), 1)
+    cells = f"{peak / 2**30:.2f} GiB ({seconds(time)})", "", "", "4 GiB", peak < 4 * 2**30
+    race.report("100 M ratings: train and save a Hybrid", *cells)
+
+
 def test_store_against_memory(race, files, store):
     _, stored = race.time(lambda: per_epoch(store), 1)
     in_memory = per_epoch(fr.read_ratings(files))
@@ -114,6 +123,13 @@ def test_ten_times_the_input(race):
         items = np.arange(11_000)
         catalog = fr.read_items({"item": items, "genres": [f"g{n % 19}|g{n % 7}" for n in items]})
         added = fr.Ratings(-1 - columns[0][::10], columns[1][::10], columns[2][::10])
+        train, test = ratings.split(0.1)
+        content = fr.ContentBased(catalog).fit(train)
+        named = fr.FunkSVD(epochs=1).fit(
+            fr.Ratings(np.char.add("u", columns[0].astype(str)), *columns[1:])
+        )
+        heavy = fr.ItemKNN().fit(ratings), items[: users // 14]
+        updated, newcomers = copy.copy(model), itertools.count(-1, -1)
         jobs = {
             "Ratings": lambda: fr.Ratings(*columns),
             "split": ratings.split,
@@ -126,7 +142,14 @@ def test_ten_times_the_input(race):
             ),
             "ContentBased.recommend": lambda: fr.ContentBased(catalog).fit(ratings).recommend(),
             "evaluate": lambda: fr.evaluate(model, added, ["rmse", "ndcg@10"]),
-            "update": lambda: model._copy().update(added),
+            "update": lambda: copy.copy(model).update(added),
+            "update of one rating": lambda: updated.update(fr.Ratings([next(newcomers)], [5], [4])),
+            "Hybrid": lambda: fr.Hybrid(epochs=2).fit(ratings),
+            "recommend_in_batches, text ids": lambda: list(named.recommend_in_batches()),
+            "ItemKNN, a history ten times as long": lambda: heavy[0].recommend_for(heavy[1]),
+            "ContentBased.predict": lambda: content.predict(test.users, test.items),
+            "UserKNN's RMSE": lambda: rmse(fr.UserKNN().fit(train), test),
+            "ItemKNN's RMSE": lambda: rmse(fr.ItemKNN().fit(train), test),
             "truncate": lambda: model.truncate(16),
         }
         return {name: best_time(job, 2)[0] for name, job in jobs.items()}
