@@ -13,7 +13,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     folder, allowed = Path(sys.argv[1]), float(sys.argv[2])
     names = {"user": "user_id", "item": "item_id"}
-    frames = [pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "known")]
+    frames = [pd.read_csv(folder / f"{part}.csv") for part in ("train", "known")]
     train, known = (
         Dataset.construct(
             frame.rename(columns=names).assign(weight=1, datetime=pd.to_datetime(frame.index))
@@ -29,5 +29,5 @@ if __name__ == "__main__":
     elapsed = time.perf_counter() - started
     users = known.user_id_map.external_ids
     lists = model.recommend(users, known, 10, filter_viewed=True, on_unsupported_targets="ignore")
-    lists.to_parquet(folder / "lists.parquet")
+    lists.to_csv(folder / "lists.csv")
     print(elapsed, epochs)

@@ -123,10 +123,12 @@ def test_time_against_sasrec(race, tmp_path):
     one = task("Beauty")
     time, model = race.time(lambda: fr.Hybrid().fit(one.train))
     for name, part in {"train": one.train, "known": one.asked_with}.items():
-        part.events.to_frame("pandas")[["user", "item"]].to_parquet(tmp_path / f"{name}.parquet")
+        part.events.to_frame("pandas")[["user", "item"]].to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
     printed = run(python, Path(__file__).with_name("rectools_sasrec.py"), tmp_path, 50 * time)
     elapsed, epochs = map(float, printed.split()[-2:])
-    lists = pd.read_parquet(tmp_path / "lists.parquet")
+    lists = pd.read_csv(tmp_path / "lists.csv")
     ours, theirs = one.quality(model)[1], one.judge(lists["user_id"], lists["item_id"])[1]
     peer = f"{theirs:.4f} (stopped at {elapsed:.0f} s, in epoch {epochs:.0f})"
     cells = (

@@ -1,6 +1,7 @@
 """The blend's signals, against dense NumPy."""
 
 import numpy as np
+import pytest
 from support import csr, sparse_matrix
 
 from funkrec.linalg.csr import CSR
@@ -15,11 +16,12 @@ def assert_proportional(table, expected):
     np.testing.assert_allclose(found / abs(found).max(), expected / abs(expected).max(), atol=1e-4)
 
 
-def test_walk_table():
+@pytest.mark.parametrize("walk", [tables.BROAD, tables.SPECIFIC])
+def test_walk_table(walk):
     liked = sparse_matrix(40, 30)
     counts, lengths = liked.sum(axis=0).clip(1), (liked > 0).sum(axis=1, keepdims=True)
-    walk = liked.T @ (liked * lengths**-0.9) * np.outer(counts**-0.7, counts**-0.2)
-    assert_proportional(tables.walk_table(csr(liked)), walk)
+    sums = liked.T @ (liked * lengths**-0.9) * np.outer(counts**-walk.source, counts**-walk.target)
+    assert_proportional(tables.walk_table(csr(liked), walk=walk), sums**walk.sharpness)
 
 
 def test_follows_table():
@@ -34,9 +36,11 @@ def test_follows_table():
 def test_a_table_keeps_the_strongest():
     features = unit_rows(sparse_matrix(300, 25))
     cosines = features @ features.T - np.eye(300)
-    table = tables.content_table(csr(features)).to_scipy().toarray()
-    largest = [np.sort(lines)[:, -tables.NEIGHBOURS :] for lines in (table, cosines)]
-    np.testing.assert_allclose(*(lines / lines.max() for lines in largest), atol=1e-5)
+    squares = np.where(cosines >= np.sort(cosines)[:, [-tables.NEIGHBOURS]], cosines**2, 0)
+    totals = squares.sum(axis=1)
+    assert_proportional(
+        tables.content_table(csr(features)), squares / np.outer(totals, totals) ** 0.5
+    )
 
 
 def test_content_embedding_is_exact_with_few_terms():

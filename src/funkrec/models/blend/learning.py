@@ -8,12 +8,7 @@ from funkrec import kernels
 from funkrec.core.parallel import parallel_map
 from funkrec.evaluation.metrics import LIST_METRICS
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.products import (
-    add_product,
-    contains,
-    times_dense,
-    values_at,
-)
+from funkrec.linalg.products import add_product, contains, times_dense, values_at
 from funkrec.models.blend import repeats
 from funkrec.models.blend.blend import Blend
 from funkrec.models.blend.holdout import Lesson

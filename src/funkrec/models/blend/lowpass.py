@@ -7,9 +7,7 @@ import numpy as np
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.dense import gram, times_transposed
 from funkrec.linalg.panels import unit_rows
-from funkrec.linalg.products import (
-    times_dense,
-)
+from funkrec.linalg.products import times_dense
 
 GRAPH_RANK = 64
 CONTENT_RANK = 32

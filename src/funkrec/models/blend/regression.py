@@ -5,9 +5,7 @@ import numpy as np
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.dense import invert
-from funkrec.linalg.products import (
-    add_product,
-)
+from funkrec.linalg.products import add_product
 from funkrec.models.blend.tables import NEIGHBOURS, as_table
 from funkrec.ranking.ranker import select_best
 

@@ -14,7 +14,14 @@ from funkrec.models.blend.factors import FoldIn
 from funkrec.models.blend.lowpass import content_embedding, graph_embedding
 from funkrec.models.blend.people import People, later_entries
 from funkrec.models.blend.regression import regression_table
-from funkrec.models.blend.tables import content_table, follows_table, item_counts, walk_table
+from funkrec.models.blend.tables import (
+    BROAD,
+    SPECIFIC,
+    content_table,
+    follows_table,
+    item_counts,
+    walk_table,
+)
 from funkrec.models.blend.trend import Trend
 
 SIGNALS = (
@@ -103,7 +110,7 @@ def build_signals(
         return is_possible and name in names
 
     if is_wanted("walk"):
-        tables["walk"] = walk_table(liked, threads)
+        tables["walk"] = walk_table(liked, threads, SPECIFIC if "popularity" in names else BROAD)
     if is_wanted("regression", len(head) > 0):
         tables["regression"] = regression_table(history, head, threads)
     if is_wanted("follows", people.is_ordered):

@@ -1,25 +1,39 @@
 """Tables of each item's nearest neighbours: by people, by sequence and by content."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from funkrec import kernels
 from funkrec.core.arrays import offsets_of
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.products import (
-    filled,
-)
+from funkrec.linalg.products import filled
 
 NEIGHBOURS = 200
 MOST_ENTRIES = 1 << 24  # of one table: a large catalogue gets fewer neighbours an item
 FEWEST_NEIGHBOURS = 32
 MOST_PAIRS = 1 << 30  # that are counted for one table
-FOLLOWING = 0.8 ** np.arange(12)  # the weight of the next item, the one after it, and so on
+FOLLOWING = np.arange(1, 33) ** -0.7  # the weight of the next item, the one after it, and so on
 
 Window = tuple[np.ndarray, int]  # weights, and how many places back they start
 
 
-def walk_table(liked: CSR, threads: int | None = None, *, shuffle: bool = False) -> CSR:
+class Walk(NamedTuple):
+    """The powers of the source's and the target's count that damp a walk, and that of the whole."""
+
+    source: float
+    target: float
+    sharpness: float
+
+
+BROAD = Walk(0.7, 0.2, 1.0)  # lists well alone
+SPECIFIC = Walk(0.75, 0.45, 1.3)  # leaves popularity to another signal
+
+
+def walk_table(
+    liked: CSR, threads: int | None = None, walk: Walk = BROAD, *, shuffle: bool = False
+) -> CSR:
     """A walk from an item to its people and on to their items, damped by all three's counts.
 
     On large data, only entries near each other in a row are paired. So rows that are in neither
@@ -31,7 +45,8 @@ def walk_table(liked: CSR, threads: int | None = None, *, shuffle: bool = False)
         order = shuffled(liked, np.random.default_rng(0))
         liked = CSR(liked.offsets, liked.columns[order], liked.values[order], liked.width)
     damped = liked.with_values(liked.values * np.repeat(lengths.clip(1) ** -0.45, lengths))
-    return _table(damped, window, counts**-0.7, counts**-0.2, threads)
+    table = _table(damped, window, counts**-walk.source, counts**-walk.target, threads)
+    return table.with_values(table.values**walk.sharpness)
 
 
 def shuffled(rows: CSR, random: "np.random.Generator") -> np.ndarray:
@@ -41,14 +56,18 @@ def shuffled(rows: CSR, random: "np.random.Generator") -> np.ndarray:
 
 def follows_table(liked: CSR, threads: int | None = None) -> CSR:
     """The items that come soon after each, in histories that run from oldest to newest."""
-    scales = item_counts(liked).clip(1) ** -0.2
-    return _table(liked, (FOLLOWING, -1), scales, scales, threads, NEIGHBOURS // 2)
+    counts = item_counts(liked).clip(1)
+    return _table(liked, (FOLLOWING, -1), counts**-0.15, counts**-0.3, threads)
 
 
 def content_table(features: CSR, threads: int | None = None) -> CSR:
-    """Cosines of the items' unit rows of terms."""
+    """Squared cosines of the items' unit rows of terms. One among many alike counts for less."""
     by_term, ones = features.transposed(), np.ones(features.height)
-    return _table(by_term, _widest_window(by_term.row_counts()), ones, ones, threads)
+    table = _table(by_term, _widest_window(by_term.row_counts()), ones, ones, threads)
+    sources, squares = table.rows_at(), table.values**2
+    totals = np.bincount(sources, squares, table.height)
+    crowds = np.sqrt(totals / (np.median(totals) or 1)).clip(0.25).astype(np.float32)
+    return table.with_values(squares / (crowds[sources] * crowds[table.columns]))
 
 
 def item_counts(liked: CSR) -> np.ndarray:
@@ -69,11 +88,10 @@ def _table(
     source_scales: np.ndarray,
     target_scales: np.ndarray,
     threads: int | None,
-    most: int = NEIGHBOURS,
 ) -> CSR:
     """The strongest sums over pairs of entries in one row, weighted by their distance."""
     items = rows.width
-    size = min(most, max(MOST_ENTRIES // items, FEWEST_NEIGHBOURS), items)
+    size = min(NEIGHBOURS, max(MOST_ENTRIES // items, FEWEST_NEIGHBOURS), items)
     item_offsets, entries = offsets_of(rows.column_counts()), np.empty(rows.size, np.int32)
     kernels.cooccurrence.group_entries(rows.columns, item_offsets[:-1].copy(), entries)
     inputs = rows.offsets, rows.columns, rows.values, rows.rows_at(), item_offsets, entries
