@@ -135,3 +135,25 @@ def test_the_frozen_store_and_checkpoint_of_format_1(tmp_path):
     resumed = fr.FunkSVD(rank=2, epochs=4).fit(store, checkpoint=checkpoint)
     whole = fr.FunkSVD(rank=2, epochs=4).fit(store)
     np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", OWN_MODELS)
+def test_frozen_models_of_format_2(name):
+    folder = FROZEN.with_name("2")
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    model = fr.load(folder / f"{name}.safetensors")
+    np.testing.assert_allclose(
+        model.predict([0, 1], ["a", "b"]), expected["predictions"], atol=1e-4
+    )
+    np.testing.assert_allclose(model.recommend([0, 1], 3).scores, expected["scores"], atol=1e-3)
+
+
+def test_the_frozen_store_of_format_2():
+    store = fr.open_store(FROZEN.with_name("2") / "store")
+    assert store.weights.tolist() == [5, -1, 1]
+    assert store.events.to_frame("pandas").to_dict("list") == {
+        "user": ["bob", "ann", "ann", "ann"],
+        "item": [7, 7, 7, 9],
+        "weight": [1, 3, 2, -1],
+        "time": [10, 20, 30, 40],
+    }
