@@ -130,7 +130,7 @@ def test_time_against_sasrec(race, tmp_path):
     elapsed, epochs = map(float, printed.split()[-2:])
     lists = pd.read_csv(tmp_path / "lists.csv")
     ours, theirs = one.quality(model)[1], one.judge(lists["user_id"], lists["item_id"])[1]
-    peer = f"{theirs:.4f} (stopped at {elapsed:.0f} s, in epoch {epochs:.0f})"
+    peer = f"{theirs:.4f} (stopped at {elapsed:.0f} s, after epoch {epochs:.0f})"
     cells = (
         f"{ours:.4f} ({seconds(time)})",
         peer,
