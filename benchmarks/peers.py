@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from measuring import best_time
 from threadpoolctl import threadpool_limits
 
 import funkrec as fr
@@ -104,6 +105,13 @@ def fit_implicit(kind, matrix, **options):
         model = kinds[kind](random_state=0, **options)
         model.fit(matrix, show_progress=False)
     return model
+
+
+def against_implicit(function, rounds):
+    """Its better time, with BLAS on one thread or on all."""
+    with threadpool_limits(1, "blas"):
+        single = best_time(function, rounds)[0]
+    return min(single, best_time(function, rounds)[0])
 
 
 def fit_for_lists(kind, matrix, **options):

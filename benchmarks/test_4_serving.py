@@ -18,8 +18,8 @@ from measuring import (
     run,
     triplets,
 )
+from peers import against_implicit
 from results import seconds
-from threadpoolctl import threadpool_limits
 
 import funkrec as fr
 
@@ -33,13 +33,6 @@ def model():
 def peer():
     matrix = peers.implicit_matrix(generated(DENSE))
     return peers.fit_implicit("ALS", matrix, factors=64, iterations=2), matrix
-
-
-def against_implicit(function, rounds):
-    """Its better time, with BLAS on one thread or on all."""
-    with threadpool_limits(1, "blas"):
-        single = best_time(function, rounds)[0]
-    return min(single, best_time(function, rounds)[0])
 
 
 def test_lists_for_everyone(race, model, peer):

@@ -13,7 +13,6 @@ import pytest
 from measuring import SHAPES, best_time, peak_anonymous_memory, run, triplets
 from protocols import task
 from results import seconds
-from threadpoolctl import threadpool_limits
 
 import funkrec as fr
 
@@ -145,15 +144,12 @@ def test_lists_for_everyone(race, name):
     model, matrix = fr.Hybrid().fit(train), peers.implicit_matrix(train)
     als = peers.fit_implicit("ALS", matrix, factors=64, iterations=2)
     ours, _ = race.time(model.recommend)
-    times = []
-    for threads in (1, None):
-        with threadpool_limits(threads, "blas"):
-            times.append(best_time(lambda: als.recommend(np.arange(matrix.shape[0]), matrix), 2)[0])
+    theirs = peers.against_implicit(lambda: als.recommend(np.arange(matrix.shape[0]), matrix), 2)
     race.speed_up(
         f"{name.split(' @')[0].split(',')[0]}: top 10 for everyone",
         ours,
         "implicit ALS",
-        min(times),
+        theirs,
         1,
     )
 
