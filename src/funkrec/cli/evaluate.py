@@ -49,9 +49,10 @@ def evaluate(
     check_outputs([output], [*files, *catalog.paths])
     options: dict[str, Any] = {"metrics": listed(metrics) or None, "relevant": relevant}
     if is_archive(files[0]):
-        if len(files) < 2 or catalog.paths or choice != Choice(threads=choice.threads):
+        machine: dict[str, Any] = {"threads": choice.threads, "device": choice.device}
+        if len(files) < 2 or catalog.paths or choice != Choice(**machine):
             raise ValueError("after a saved model, give the test ratings and no model options")
-        model, test = fr.load(files[0], threads=choice.threads), reading.read(files[1:])
+        model, test = fr.load(files[0], **machine), reading.read(files[1:])
         if isinstance(test, fr.Store) and test.test is not None:
             test = test.test
         scores = fr.evaluate(model, test, **options)

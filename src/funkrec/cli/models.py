@@ -18,8 +18,8 @@ ItemIds = Annotated[list[str] | None, Option("--item", "-i", help="An item's id;
 READ_BYTES = 64 << 20  # a larger model is mapped, so that one answer does not read all of it
 
 
-def open_model(path: Path, threads: int | None = None) -> Any:
-    return fr.load(path, mmap=path.stat().st_size > READ_BYTES, threads=threads)
+def open_model(path: Path, threads: int | None = None, device: Any = "cpu") -> Any:
+    return fr.load(path, mmap=path.stat().st_size > READ_BYTES, threads=threads, device=device)
 
 
 def typed(texts: Iterable[str], known: Vocabulary, *, warn: bool = True) -> np.ndarray:

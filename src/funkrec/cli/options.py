@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from funkrec.cli.output import Format
 from funkrec.cli.reading import CatalogOptions, Reading
+from funkrec.core.gpu import check_device, require_cupy
 from funkrec.models.registry import OWN_MODELS, model_class
 
 Files = Annotated[list[Path], Argument(help="Ratings files or a store; - is standard input.")]
@@ -24,6 +25,7 @@ Plot = Annotated[Path | None, Option(help="Draw a picture in this file.")]
 Count = Annotated[int, Option("-n", "--top", help="The length of each list.")]
 Seed = Annotated[int, Option(help="Seeds splits and training.")]
 Threads = Annotated[int | None, Option(help="Default: the cores that may be used.")]
+Device = Annotated[str, Option(help="cuda runs hybrid or funksvd on a GPU.")]
 Metrics = Annotated[
     list[str] | None, Option("--metric", "--metrics", help="As in rmse or ndcg@10.")
 ]
@@ -42,6 +44,7 @@ class Choice:
     ] = None
     seed: Seed = 0
     threads: Threads = None
+    device: Device = "cpu"
 
     def build(self, name: str, catalog: CatalogOptions) -> Any:
         return self.build_all([name], catalog)[name]
@@ -51,7 +54,11 @@ class Choice:
         kinds = {name: model_class(name) for name in names}
         known = {name: {field.name for field in fields(kind)} for name, kind in kinds.items()}
         given = {"rank": self.rank, "epochs": self.epochs}
-        options = {key: value for key, value in given.items() if value is not None}
+        options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        check_device(self.device)
+        if self.device == "cuda":
+            require_cupy()  # before any file is read
+            options["device"] = self.device
         for key, value in pairs_in(self.settings, "--set NAME=VALUE"):
             options[key.replace("-", "_")] = _literal(value)
         taken = set().union(*known.values())

@@ -18,6 +18,7 @@ from funkrec.cli.models import (
 )
 from funkrec.cli.options import (
     Count,
+    Device,
     Form,
     ModelFile,
     Output,
@@ -67,6 +68,7 @@ def recommend(
     output: Output = None,
     form: Form = None,
     threads: Threads = None,
+    device: Device = "cpu",
 ) -> None:
     """List the best items for users or for someone new.
 
@@ -84,7 +86,7 @@ def recommend(
         raise ValueError(
             "give just one of --user, --all, --rated, --liked, --history and --histories"
         )
-    model = open_model(model_file, threads)
+    model = open_model(model_file, threads, device)
     known, films = model.item_vocabulary, catalog_of(model, catalog)
     ends = {name: _range(text) for name, text in pairs_in(ranges, "--range NAME=LOW:HIGH")}
     conditions: dict[str, Any] = {"genres": listed(genres), "tags": tagged, "match": match} | ends

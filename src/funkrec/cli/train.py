@@ -86,6 +86,8 @@ def train(
     learns_in_epochs = model.takes("checkpoint")
     if (init or checkpoint or workers is not None or scheduler) and not learns_in_epochs:
         raise ValueError("--init, --checkpoint, --workers and --scheduler need hybrid or funksvd")
+    if (workers is not None or scheduler) and model.device == "cuda":
+        raise ValueError("a cluster trains on its processors, so --device cuda cannot apply")
     if plot and not (learns_in_epochs or isinstance(model, fr.BayesianMF)):
         raise ValueError(f"{name} has no learning curve to plot")
     if not seen and model.traits.needs_seen:

@@ -47,6 +47,11 @@ def tunable(default: Any, low: float, high: float) -> Any:
     return field(default=default, metadata={"tune": (low, high)})
 
 
+def on_device() -> Any:
+    """The option `device`. Like `threads`, it belongs to the machine, and is not saved."""
+    return field(default="cpu", metadata={"machine": True})
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, Field))
 class Options:
     """Makes each subclass a dataclass of keyword options."""
@@ -165,6 +170,15 @@ class Estimator(Options):
         """The options by name."""
         return {option.name: getattr(self, option.name) for option in fields(self)}
 
+    @classmethod
+    def machine_options(cls) -> set[str]:
+        """The options that belong to the machine, and that no file holds."""
+        return {"threads"} | {one.name for one in fields(cls) if "machine" in one.metadata}
+
+    def portable_params(self) -> dict[str, Any]:
+        left_out = self.machine_options()
+        return {name: one for name, one in self.get_params().items() if name not in left_out}
+
     def set_params(self, **options: Any) -> Self:
         """Change options. What was learnt with the old ones is dropped."""
         self.__dict__ = vars(replace(self, **options))
@@ -202,9 +216,12 @@ class Estimator(Options):
         return get_type_hints(cls.learn, include_extras=True).get("return", Any)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Options and what was learnt, without anything cached."""
+        """Options and what was learnt, without anything cached. A fitted model needs no GPU."""
         model = self.settled()
-        return vars(model.with_state(model.state) if "state" in vars(model) else replace(model))
+        if "state" not in vars(model):
+            return vars(replace(model))
+        fitted = {"threads": model.threads, "trainset": model.trainset, "state": model.state}
+        return model.portable_params() | fitted
 
     def shareable(self) -> Any:
         """The state without anything from which one person's items could be read."""

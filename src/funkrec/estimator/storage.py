@@ -23,7 +23,7 @@ def save(model: Estimator, path: PathLike, seen: bool) -> None:
     if content["model"].startswith(OUTSIDE):
         content["module"] = type(model).__module__  # only to tell apart classes of one name
         try:  # better now than when the file is all that is left
-            restore(type(model), content, {}, None)
+            restore(type(model), content, {}, {})
         except (ValueError, TypeError, NameError) as error:
             raise TypeError(
                 f"{name} could not be loaded again: {error}. Its learn method must name the "
@@ -35,24 +35,23 @@ def save(model: Estimator, path: PathLike, seen: bool) -> None:
 @to_tree.register
 def _(model: Estimator) -> dict[str, Any]:
     """Without its trainset, which the models within a model share."""
-    options = {name: to_tree(value) for name, value in model.get_params().items()}
-    del options["threads"]  # it belongs to the machine
+    options = {name: to_tree(value) for name, value in model.portable_params().items()}
     return {"model": stored_name(type(model)), "options": options, "state": to_tree(model.state)}
 
 
 def restore(
-    kind: Any, content: dict[str, Any], guards: dict[int, Guard], threads: int | None
+    kind: Any, content: dict[str, Any], guards: dict[int, Guard], machine: dict[str, Any]
 ) -> Any:
     trainset = Decoder(guards).decode(content["trainset"], Trainset)
     if kind.traits.needs_seen and trainset.seen is None:
         raise ValueError("it lacks who rated what")
-    return ModelDecoder(guards, trainset=trainset, threads=threads).decode(content, kind)
+    return ModelDecoder(guards, trainset=trainset, machine=machine).decode(content, kind)
 
 
 @dataclass(kw_only=True)
 class ModelDecoder(Decoder):
     trainset: Trainset
-    threads: int | None
+    machine: dict[str, Any]  # the options that no file holds
 
     def build(self, tree: dict[str, Any], kind: Any) -> Any:
         if not issubclass(kind, Estimator):
@@ -61,4 +60,5 @@ class ModelDecoder(Decoder):
         hints = hints_of(kind)
         options = {key: inner.decode(one, hints[key], key) for key, one in tree["options"].items()}
         state = inner.decode(tree["state"], kind.state_type(), "the state")
-        return kind(threads=self.threads, **options).with_state(state, self.trainset)
+        options |= {name: self.machine[name] for name in kind.machine_options() & {*self.machine}}
+        return kind(**options).with_state(state, self.trainset)

@@ -37,9 +37,13 @@ class ItemRows:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
 
+    @property
+    def whole(self) -> np.ndarray:
+        return self._rows.whole
+
     @cached_property
     def _panels(self) -> Panels:
-        return Panels(self._rows.whole)
+        return Panels(self.whole)
 
     def scores(
         self, queries: np.ndarray, offsets: np.ndarray, item_offsets: np.ndarray, items: Any
@@ -51,7 +55,7 @@ class ItemRows:
             return Panels(self._rows[items]).scores(queries, offsets, item_offsets[items])
         lines = np.arange(len(items), dtype=np.int32).repeat(items.shape[1])
         scores = np.empty(items.shape, np.float32)
-        parts = queries, self._rows.whole, offsets, item_offsets
+        parts = queries, self.whole, offsets, item_offsets
         kernels.scoring.predict_pairs(*parts, 0, lines, items.ravel(), scores.ravel())
         return scores
 

@@ -15,8 +15,10 @@ from funkrec.estimator.estimator import Traits, tunable
 from funkrec.estimator.model import Model
 from funkrec.linalg.decomposition import product_svd
 from funkrec.linalg.panels import ItemRows
+from funkrec.ranking.index import Index, Probes
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Items
+from funkrec.ranking.search import Search
 from funkrec.training.factors import Factors
 from funkrec.training.folding import Folding, Population
 from funkrec.training.news import news_of, whole_histories
@@ -42,10 +44,16 @@ class FactorModel(Model):
         raise NotImplementedError
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        return self._item_rows.scores(*self.people(query), self._score_offsets, items)
+        return self._score_index.scores(self.people(query), items)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
-        return self._item_rows.scores(*self.people(query), self._rating_offsets, items)
+        return self._rating_index.scores(self.people(query), items)
+
+    def _search(self, rank_by: str) -> Search | None:
+        if (type(self).score, type(self).rate) != (FactorModel.score, FactorModel.rate):
+            return None  # a subclass scores in its own way
+        index = self._score_index if rank_by == "relevance" else self._rating_index
+        return Search(index, self.people, vars(self).get("device", "cpu"))
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.state.predict(users, items, self.threads)
@@ -53,24 +61,21 @@ class FactorModel(Model):
     def item_vectors(self) -> np.ndarray:
         return self.state.item_factors.whole
 
-    def people(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
+    def people(self, query: Query) -> Probes:
         """Each person's factors and bias."""
         if query.users is not None:
-            return self.state.user_factors[query.users], self.state.user_biases[query.users]
+            return Probes(self.state.user_factors[query.users], self.state.user_biases[query.users])
         solutions = self._fold_in(query.history)
-        return np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy()
+        return Probes(np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy())
 
     @cached_property
-    def _item_rows(self) -> ItemRows:
-        return ItemRows(self.state.item_factors)
+    def _rating_index(self) -> Index:
+        state = self.state
+        return Index(ItemRows(state.item_factors), state.global_mean + state.item_biases.whole)
 
     @cached_property
-    def _rating_offsets(self) -> np.ndarray:
-        return self.state.global_mean + self.state.item_biases.whole
-
-    @cached_property
-    def _score_offsets(self) -> np.ndarray:
-        return self._rating_offsets + self.popularity_bonus
+    def _score_index(self) -> Index:
+        return Index(self._rating_index.rows, self._rating_index.offsets + self.popularity_bonus)
 
     @cached_property
     def _fold_in(self) -> Any:

@@ -8,8 +8,9 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
+from funkrec.core.gpu import Device, check_device
 from funkrec.data.ratings import Ratings, check_ratings
-from funkrec.estimator.estimator import tunable
+from funkrec.estimator.estimator import on_device, tunable
 from funkrec.estimator.model import POPULARITY_WEIGHT
 from funkrec.evaluation.metrics import evaluate
 from funkrec.files.atomic import PathLike
@@ -48,6 +49,7 @@ class FunkSVD(FactorModel):
         popularity: the weight of an item's popularity in lists.
         seed: the same seed gives the same bits, whatever the threads or the order of the rows.
         threads: by default, the cores that the process may use.
+        device: `"cuda"` trains, and makes lists for many users, on a GPU.
     """
 
     objective: Literal["rating", "ranking"] | None = None
@@ -61,10 +63,12 @@ class FunkSVD(FactorModel):
     decay: bool = True
     patience: int = 8
     popularity: float | None = None
+    device: Device = on_device()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("objective", self.objective or "rating", OBJECTIVES)
+        check_device(self.device)
         check_whole("epochs", self.epochs)
         check_whole("patience", self.patience)
         for name in ("learning_rate", "regularization", "prior_strength", "popularity"):
@@ -106,7 +110,7 @@ class FunkSVD(FactorModel):
             objective.plan(ratings),
             None if checkpoint is None else Checkpoint(checkpoint),
         )
-        runner = choose_runner(client)(
+        runner = choose_runner(client, self.device)(
             *(ratings, self.rank, (objective.exposure("user"), objective.exposure("item"))),
             *(self.threads, saver.instruction_set() if saver else kernels.INSTRUCTION_SET),
         )
@@ -137,8 +141,8 @@ class FunkSVD(FactorModel):
         self, plan: Plan, runner: Runner, ratings: Ratings, validation: Ratings | None
     ) -> dict[str, Any]:
         """Everything that decides a run's bits."""
-        options = self.get_params() | {"learning_rate": plan.rate}
-        del options["threads"], options["popularity"]
+        options = self.portable_params() | {"learning_rate": plan.rate}
+        del options["popularity"]
         return options | {
             "the training data's fingerprint": ratings.fingerprint(),
             "the scale": list(ratings.scale),

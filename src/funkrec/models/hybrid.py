@@ -7,12 +7,13 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from funkrec.core.checks import check_choice
+from funkrec.core.gpu import Device
 from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.changes import Changes
 from funkrec.data.ratings import Ratings
 from funkrec.data.table import Columns, Table
 from funkrec.estimator import updating
-from funkrec.estimator.estimator import Traits, tunable
+from funkrec.estimator.estimator import Traits, on_device, tunable
 from funkrec.estimator.model import TIE_BREAK, Model
 from funkrec.files.atomic import PathLike
 from funkrec.models.blend.blend import Blend
@@ -24,9 +25,11 @@ from funkrec.models.blend.learnt import Learnt
 from funkrec.models.blend.people import People
 from funkrec.models.blend.signals import SIGNALS
 from funkrec.models.funksvd import FunkSVD
+from funkrec.ranking.index import Index, Probes
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Items
 from funkrec.ranking.results import Reason
+from funkrec.ranking.search import Search
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Hybrid(Model):
             first is None.
         epochs: of each.
         seed: the same seed gives the same bits, whatever the threads.
+        device: `"cuda"` trains the factors, and makes lists for many users, on a GPU.
     """
 
     catalog: Catalog | None = field(default=None, kw_only=False)
@@ -65,6 +69,7 @@ class Hybrid(Model):
     rank: int = tunable(64, 8, 128)
     epochs: int = tunable(30, 10, 60)
     seed: int = 0
+    device: Device = on_device()
 
     traits = Traits(needs_seen=False, reads_order=True, takes_item_rows=True, shows_ratings=True)
 
@@ -81,8 +86,8 @@ class Hybrid(Model):
                 raise ValueError("the content signal needs a catalog")
 
     def _part(self, objective: Any) -> FunkSVD:
-        shared = {name: getattr(self, name) for name in ("rank", "epochs", "seed", "threads")}
-        return FunkSVD(objective=objective, **shared)
+        shared = "rank", "epochs", "seed", "threads", "device"
+        return FunkSVD(objective=objective, **{name: getattr(self, name) for name in shared})
 
     @property
     def predicts_ratings(self) -> bool:
@@ -140,13 +145,29 @@ class Hybrid(Model):
     def popularity_bonus(self) -> np.ndarray:
         return TIE_BREAK * self.trainset.popularity
 
+    @cached_property
+    def _index(self) -> Index:
+        return self._blend.index(self.popularity_bonus)
+
+    def _probes(self, query: Query) -> Probes:
+        return self._blend.probes(self._people(query))
+
+    def _search(self, rank_by: str) -> Search | None:
+        if (type(self).score, type(self).rate) != (Hybrid.score, Hybrid.rate):
+            return None  # a subclass scores in its own way
+        if rank_by == "rating":
+            return self._predictor._search(rank_by)
+        if self.state.lists is None:
+            return self.state.ranking_model._search(rank_by)
+        return Search(self._index, self._probes, self.device)
+
     def _people(self, query: Query) -> People:
         return People.of(query, self.trainset)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
         if self.state.lists is None:
             return self.state.ranking_model.score(query, items)
-        return self._blend.score(self._people(query), items, self.popularity_bonus)
+        return self._index.scores(self._probes(query), items)
 
     def score_stranger(self) -> np.ndarray:
         if self.state.lists is None:

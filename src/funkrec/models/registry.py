@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from funkrec.core.checks import check_choice, check_threads
+from funkrec.core.gpu import Device, check_device, require_cupy
 from funkrec.estimator.estimator import OUTSIDE, REGISTERED
 from funkrec.estimator.storage import restore
 from funkrec.files.archive import open_archive, reporting_damage
@@ -49,7 +50,9 @@ def model_class(given: str) -> Any:
     return installed[name].load()
 
 
-def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> Any:
+def load(
+    path: PathLike, *, mmap: bool = False, threads: int | None = None, device: Device = "cpu"
+) -> Any:
     """The model in a file. Loading runs no code from it, and makes only registered classes.
 
     Args:
@@ -57,8 +60,10 @@ def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> A
         mmap: open a large model at once, and read and check its parts as they are used. The file
             must not be overwritten in place while the model is in use.
         threads: the model's threads.
+        device: `"cuda"` has a `FunkSVD` or a `Hybrid` make lists for many users on a GPU.
     """
     check_threads(threads)
+    check_device(device)
     content, guards = open_archive(path, "model", mmap)
     with reporting_damage(path, "model"):
         name, module = str(content["model"]), str(content.get("module"))
@@ -74,5 +79,10 @@ def load(path: PathLike, *, mmap: bool = False, threads: int | None = None) -> A
             f"{path} holds the model {name.removeprefix(OUTSIDE)!r}, which is unknown here: "
             f"first import its class from {module}, or install its package"
         )
+    kind: Any = kinds.get(module, next(iter(kinds.values())))
+    if device == "cuda":
+        if "device" not in kind.machine_options():
+            raise ValueError(f"{kind.__name__} cannot use a GPU; FunkSVD and Hybrid can")
+        require_cupy()
     with reporting_damage(path, "model"):
-        return restore(kinds.get(module, next(iter(kinds.values()))), content, guards, threads)
+        return restore(kind, content, guards, {"threads": threads, "device": device})

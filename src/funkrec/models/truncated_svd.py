@@ -100,12 +100,11 @@ class TruncatedSVD(FactorModel):
         return self.trainset.popularity * float(TIE_BREAK * typical)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        (factors, biases), values = self.people(query), self.state.item_gram.diagonal()
+        people, values = self.people(query), self.state.item_gram.diagonal()
         powers = SMOOTHING / (1 + query.lengths[:, None] / RATINGS_TO_HALVE_SMOOTHING)
         gains = (values.clip(0) / (values.max() or 1)) ** powers
-        return self._item_rows.scores(
-            factors * gains.astype(np.float32), biases, self._score_offsets, items
-        )
+        smoothed = people._replace(vectors=people.vectors * gains.astype(np.float32))
+        return self._score_index.scores(smoothed, items)
 
     def folding(self, side: str, population: Population) -> Projection:
         return Projection(side, self.trainset.to_targets)

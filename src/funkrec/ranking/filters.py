@@ -33,6 +33,14 @@ class Filter(NamedTuple):
             return cls(allowed.where(~np.isin(allowed.columns, excluded)))
         return cls(allowed[~np.isin(allowed, excluded)])
 
+    def mask(self, width: int) -> np.ndarray | None:
+        """Whether each item may be listed, as far as that is the same for everyone."""
+        if isinstance(self.allowed, np.ndarray):
+            return np.bincount(self.allowed, minlength=width) > 0
+        if isinstance(self.excluded, np.ndarray):
+            return np.bincount(self.excluded, minlength=width) == 0
+        return None
+
     def take(self, lines: np.ndarray | slice) -> "Filter":
         """For some of the people."""
         if not (isinstance(self.allowed, CSR) or isinstance(self.excluded, CSR)):

@@ -69,7 +69,7 @@ def rank(
 def _rank_each(
     scores_of: Callable[..., np.ndarray], allowed: CSR, n: int, threads: int | None
 ) -> Best:
-    best, top = _no_lists(allowed.height, min(n, allowed.row_counts().max(initial=0)))
+    best, top = no_lists(allowed.height, min(n, allowed.row_counts().max(initial=0)))
     best[:] = -1
 
     def choose(lines: np.ndarray) -> None:
@@ -130,7 +130,7 @@ def select_best(
     score: Callable[[slice], np.ndarray], queries: int, width: int, n: int, threads: int | None
 ) -> Best:
     """The n best columns for each query, whose scores are asked for a span at a time."""
-    best, scores = _no_lists(queries, min(n, width))
+    best, scores = no_lists(queries, min(n, width))
     if queries == 1 and best.size:  # a list for one user takes only microseconds
         kernels.scoring.select_best(score(slice(0, 1)), best, scores)
     elif best.size:
@@ -142,7 +142,7 @@ def select_best(
     return best, scores
 
 
-def _no_lists(queries: int, n: int) -> Best:
+def no_lists(queries: int, n: int) -> Best:
     if queries > 1:
         check_memory(f"{queries:,} lists of {n:,}", 40 * queries * int(n))
     return np.empty((queries, n), np.int32), np.empty((queries, n), np.float32)

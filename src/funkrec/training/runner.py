@@ -65,6 +65,10 @@ class Shard:
     def biases(self) -> np.ndarray:
         return self.states[:, 0]
 
+    @property
+    def inverse_counts(self) -> np.ndarray:
+        return self.states[:, 1]
+
     def part(self, first_stripe: int, stop_stripe: int) -> "Shard":
         """A view of some stripes of a whole side."""
         rows = slice(self.bounds[first_stripe], self.bounds[stop_stripe])

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from funkrec.core.gpu import Device
 from funkrec.data.ratings import Ratings
+from funkrec.training.gpu import GpuRunner
 from funkrec.training.runner import Exposure, Runner
 from funkrec.training.threads import ThreadRunner
 
@@ -12,7 +14,11 @@ from funkrec.training.threads import ThreadRunner
 MakeRunner = Callable[[Ratings, int, tuple[Exposure, Exposure], int | None, str], Runner]
 
 
-def choose_runner(client: Any) -> MakeRunner:
+def choose_runner(client: Any, device: Device) -> MakeRunner:
+    if device == "cuda":
+        if client is not None:
+            raise ValueError('a cluster trains on its processors: give a client or device="cuda"')
+        return GpuRunner
     if client is None:
         return ThreadRunner
     from funkrec.training.cluster import ClusterRunner  # it loads what stores need

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from funkrec import kernels
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.panels import ItemRows
-from funkrec.linalg.products import add_product, times_dense, values_at
+from funkrec.linalg.products import times_dense
 from funkrec.linalg.rows import Rows
 from funkrec.models.blend.people import People, sum_lines
 from funkrec.models.blend.repeats import repeat_bonuses
 from funkrec.models.blend.signals import Signals, profiles
 from funkrec.models.blend.terms import Term, contexts, terms_of, weights_in
+from funkrec.ranking.index import Index, Probes
 from funkrec.ranking.ranker import EVERY, Items
 
 GENERAL_DAMPING = 0.5  # for one item; it falls with the square of their number
@@ -106,22 +106,23 @@ class Blend:
             if key[0] in ("table", "embedding")
         }
 
-    def score(self, query: People, items: Items = EVERY, ties: Any = None) -> np.ndarray:
-        """As `Model.score`. The ties are small amounts for each item, which are added."""
-        history, weights = query.history, self.weights(query)
-        picks = self.picks(query, weights)
+    def score(self, query: People, items: Items = EVERY) -> np.ndarray:
+        return self.index().scores(self.probes(query), items)
+
+    def index(self, ties: Any = None) -> Index:
+        """The ties are small amounts for each item, which are added to its scores."""
         ties = np.zeros(self.signals.width, np.float32) if ties is None else ties
-        vectors = self._vectors(history, weights, picks)
-        scores = self._item_rows.scores(vectors, np.zeros(len(query), np.float32), ties, items)
-        if self.signals.tables:
-            self._add_evidence(picks, items, scores)
+        return Index(self._item_rows, ties, list(self.signals.tables.values()), self.gain)
+
+    def probes(self, query: People) -> Probes:
+        history, weights, bonuses = query.history, self.weights(query), None
+        picks = self.picks(query, weights)
         if self.repeats is not None:
-            bonuses = repeat_bonuses(query, self.signals.trend, self.repeats)
-            if items is EVERY:
-                scores[history.rows_at(), history.columns] += bonuses
-            else:
-                scores += values_at(history.with_values(bonuses), items)
-        return scores
+            bonuses = history.with_values(repeat_bonuses(query, self.signals.trend, self.repeats))
+        vectors, zeros = self._vectors(history, weights, picks), np.zeros(len(query), np.float32)
+        return Probes(
+            vectors, zeros, [picks["table", name] for name in self.signals.tables], bonuses
+        )
 
     def _vectors(self, history: CSR, weights: np.ndarray, picks: Picks) -> np.ndarray:
         """What each person multiplies the item rows by."""
@@ -135,9 +136,3 @@ class Blend:
             parts.append(signals.factors.fold_in(history) * weight)
         vectors = np.concatenate(parts, axis=1)
         return np.ascontiguousarray(vectors if vectors.size else np.zeros((len(vectors), 1)), "f")
-
-    def _add_evidence(self, picks: Picks, items: Items, scores: np.ndarray) -> None:
-        sums = np.zeros(scores.shape, np.float32)
-        for name, table in self.signals.tables.items():
-            add_product(picks["table", name], table, sums, items)
-        kernels.products.add_saturated(sums, self.gain, scores)
