@@ -7,7 +7,6 @@ import sys
 import time
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 import funkrec as fr
@@ -49,6 +48,7 @@ def real_split(name):
 
 
 def frame_of(columns):
+    pl = pytest.importorskip("polars")
     return pl.DataFrame(dict(zip(["user", "item", "rating"], columns, strict=True)))
 
 

@@ -20,9 +20,9 @@ def naive_epoch(ratings, start, rate, nonnegative, longest, seed):
     sides = [np.column_stack([one / deviation**0.5, np.zeros(len(one))]) for one in start]
     bounds, squares = np.unique(even_bounds(matrix.offsets, gpu.ROUNDS)), []
 
-    def after(own, side, entries, count):
+    def after(own, side, entries, count, phase):
         factors, bias = own[:-1], own[-1]
-        for entry in entries:
+        for entry in np.roll(entries, -int(phase * len(entries))):
             other = sides[1 - side][rows[1 - side][entry]]
             error = targets[entry] - bias - other[-1] - factors @ other[:-1]
             factors = (factors + rate * error * other[:-1]) / (1 + rate * (2 / count + 0.1))
@@ -31,16 +31,19 @@ def naive_epoch(ratings, start, rate, nonnegative, longest, seed):
             squares.append(error**2)
         return np.append(factors, bias)
 
-    for number in np.random.default_rng((seed, 0)).permutation(len(bounds) - 1):
+    random = np.random.default_rng((seed, 0))
+    for number in random.permutation(len(bounds) - 1):
         in_round = (bounds[number] <= rows[0]) & (rows[0] < bounds[number + 1])
         for side in (0, 1):
-            for row in np.unique(rows[side][in_round]):
+            key = random.bit_generator.random_raw()
+            for row in np.unique(rows[side][in_round]).tolist():
+                phase = key * (row + 1) % 2**64 / 2**64
                 entries = np.flatnonzero(in_round & (rows[side] == row))
                 parts = -(-len(entries) // longest)
                 cut = np.split(entries, len(entries) * np.arange(1, parts) // parts)
                 count = np.count_nonzero(rows[side] == row)
                 sides[side][row] = np.mean(
-                    [after(sides[side][row], side, piece, count) for piece in cut], axis=0
+                    [after(sides[side][row], side, piece, count, phase) for piece in cut], axis=0
                 )
     factors = [side[:, :-1] * deviation**0.5 for side in sides]
     return factors, [side[:, -1] * deviation for side in sides], np.mean(squares) ** 0.5 * deviation
@@ -71,10 +74,13 @@ def test_the_error_is_the_cpus(movielens):
     assert cuda == pytest.approx(cpu, rel=0.003)
 
 
-def test_the_lists_are_as_good_as_the_cpus():
-    train, test = fr.Ratings(*generate(2000, 300, 30_000)[:2]).split(0.3)
-    cpu, cuda = (ndcg(fr.FunkSVD(rank=16, device=one).fit(train), test) for one in ("cpu", "cuda"))
-    assert cpu > 1.1 * ndcg(fr.Popular().fit(train), test)
+def test_the_lists_are_as_good_as_the_cpus(movielens):
+    train, test = movielens.split(0.3)
+    options = {"rank": 16, "epochs": 10, "objective": "ranking"}
+    cpu, cuda = (
+        ndcg(fr.FunkSVD(device=one, **options).fit(train), test) for one in ("cpu", "cuda")
+    )
+    assert cpu > 1.2 * ndcg(fr.Popular().fit(train), test)
     assert cuda > 0.98 * cpu
 
 

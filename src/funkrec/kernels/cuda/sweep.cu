@@ -58,6 +58,8 @@ __device__ unsigned long long random_bits(unsigned long long key, unsigned long 
     return bits ^ (bits >> 31);
 }
 
+__device__ int below(unsigned long long bits, int limit) { return (bits >> 32) * limit >> 32; }
+
 // The pieces come longest first. A warp's lanes stay together, and idle once their piece is done.
 extern "C" __global__ void sweep(
     const Piece* __restrict__ pieces, int count, const int* __restrict__ columns,
@@ -72,6 +74,8 @@ extern "C" __global__ void sweep(
     int lane = thread % LANES, most_steps = pieces[longest].positives + pieces[longest].negatives;
     Piece piece = number < count ? pieces[number] : Piece{};
     int steps = piece.positives + piece.negatives;
+    // A row leans towards its last steps, so each epoch starts a piece at another place.
+    int shift = below(key * (piece.row + 1ULL), steps);
 
     Row p = load(factors, piece.row, lane);
     float bias = biases[piece.row], share = inverse_counts[piece.row], loss = 0;
@@ -83,12 +87,13 @@ extern "C" __global__ void sweep(
         int step = first + lane, column = 0;
         float target = 0;
         if (step < steps) {
-            int before = piece.negatives ? step * piece.positives / steps : step;
-            if ((step + 1) * piece.positives >= (before + 1) * steps) {
+            int place = step + shift < steps ? step + shift : step + shift - steps;
+            int before = piece.negatives ? place * piece.positives / steps : place;
+            if ((place + 1) * piece.positives >= (before + 1) * steps) {
                 column = columns[piece.start + before];
                 target = values[piece.start + before] * rule.gain + rule.offset;
             } else {
-                column = pool[(random_bits(key, (number << 20) + step) >> 32) * pool_size >> 32];
+                column = pool[below(random_bits(key, (number << 20) + step), pool_size)];
             }
             target -= other_biases[column];
         }
