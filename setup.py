@@ -12,12 +12,15 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = "funkrec.kernels"
 FOLDER = Path("src/funkrec/kernels")
 WINDOWS = os.name == "nt"
-COMMON_FLAGS = ["/O2"] if WINDOWS else ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
+# The SGD kernel's rows stay in registers only if GCC unrolls its loops whole.
+COMMON_FLAGS = ["/O2"] if WINDOWS else [*GNU_FLAGS, "--param=max-completely-peeled-insns=2000"]
+X86_FLAGS = ["-mfma", "-mprfchw"]
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
-    INSTRUCTION_SETS["avx2"] = ["/arch:AVX2"] if WINDOWS else ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx2"] = ["/arch:AVX2"] if WINDOWS else ["-mavx2", *X86_FLAGS]
     INSTRUCTION_SETS["avx512"] = (
-        ["/arch:AVX512"] if WINDOWS else ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mfma"]
+        ["/arch:AVX512"] if WINDOWS else ["-mavx512f", "-mavx512vl", "-mavx512dq", *X86_FLAGS]
     )
 
 

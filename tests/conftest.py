@@ -29,7 +29,7 @@ def small():
 
 @pytest.fixture(scope="session")
 def triplets():
-    """Enough ratings for a grid of 8 x 8 blocks."""
+    """Enough ratings for a grid of 10 x 10 blocks."""
     return generate(9000, 2500, 600_000)
 
 

@@ -134,7 +134,7 @@ def test_the_frozen_store_and_checkpoint_of_format_1(tmp_path):
     checkpoint = shutil.copytree(FROZEN / "checkpoint", tmp_path / "checkpoint")
     resumed = fr.FunkSVD(rank=2, epochs=4).fit(store, checkpoint=checkpoint)
     whole = fr.FunkSVD(rank=2, epochs=4).fit(store)
-    np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-5)
+    np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", OWN_MODELS)

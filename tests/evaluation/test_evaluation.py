@@ -119,7 +119,7 @@ def test_compare_uses_the_same_folds(small):
 
 
 def test_tuning_improves_on_the_validation_split_and_keeps_given_options(small):
-    given = fr.FunkSVD(rank=4, regularization=0.0, prior_strength=0.0)
+    given = fr.FunkSVD(rank=4, regularization=0.0, prior_strength=0.0, decay=False)
     best = fr.tune(given, small, trials=12)
     assert (best.rank, best.regularization) == (4, 0)
     assert not hasattr(best, "user_factors")

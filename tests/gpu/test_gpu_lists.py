@@ -49,7 +49,7 @@ def test_lists_are_the_cpus(path, question, monkeypatch):
     monkeypatch.setattr(search, "BATCH", 50)
     model = fr.load(path, device="cuda")
     found = model.recommend(USERS, **QUESTIONS[question])
-    assert "cuda" in model._search(QUESTIONS[question].get("rank_by", "relevance")).index.prepared
+    assert any("on_gpu" in getattr(cached, "__dict__", ()) for cached in model._cache.values())
     assert_same(found, fr.load(path).recommend(USERS, **QUESTIONS[question]))
 
 

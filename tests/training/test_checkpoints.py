@@ -19,16 +19,16 @@ EPOCHS = 800  # enough that every kill comes before the end
 
 
 def interrupt_after(monkeypatch, count):
-    run_epoch = epochs._run_epoch
+    run_epoch = epochs._run_epochs
     started_at = []
 
-    def interrupting(plan, runner, history):
+    def interrupting(plan, runner, history, most):
         started_at.append(len(history))
         if len(history) + 1 == count:
             signal.raise_signal(signal.SIGINT)
-        return run_epoch(plan, runner, history)
+        return run_epoch(plan, runner, history, most)
 
-    monkeypatch.setattr(epochs, "_run_epoch", interrupting)
+    monkeypatch.setattr(epochs, "_run_epochs", interrupting)
     return started_at
 
 

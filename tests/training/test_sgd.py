@@ -9,7 +9,7 @@ from support import bits
 import funkrec as fr
 from funkrec.synthetic import generate
 from funkrec.training import threads
-from funkrec.training.schedule import in_squares
+from funkrec.training.schedule import group_bounds, in_squares, schedule
 
 
 def test_the_worked_example():
@@ -27,87 +27,148 @@ def test_repeating_the_worked_example_diverges():
     assert not hasattr(model, "user_factors")
 
 
+def groups_of(triplets, held):
+    """The rule's view of a block: lines of four ratings or of one, whose held rows recur."""
+    rows = [triplet[held] for triplet in triplets]
+    start = 0
+    while start < len(rows):
+        runs = 4 if len(set(rows[start : start + 4])) == 4 else 1
+        stop = start + runs
+        while stop < start + 32 * runs and rows[stop : stop + runs] == rows[start : start + runs]:
+            stop += runs
+        yield [triplets[at : at + runs] for at in range(start, stop, runs)]
+        start = stop
+
+
 @given(
-    st.sampled_from([1, 3, 16, 17, 40, 64, 70, 100, 128, 200]), st.booleans(), st.integers(0, 99)
+    st.sampled_from([1, 3, 16, 17, 40, 64, 70, 96, 100, 128, 200]),
+    st.booleans(),
+    st.sampled_from([(12, 9, 60), (9, 12, 60), (90, 6, 400), (3, 70, 150)]),
+    st.integers(0, 99),
 )
-def test_the_kernel_matches_numpy(rank, nonnegative, seed):
-    ratings = fr.Ratings(*generate(12, 9, 60, seed=seed))
+def test_the_kernel_matches_numpy(rank, nonnegative, shape, seed):
+    ratings = fr.Ratings(*generate(*shape, seed=seed))
     counts = [np.unique(ids, return_counts=True)[1] for ids in (ratings.users, ratings.items)]
     start = [np.random.default_rng(seed).random((len(n), rank)) / rank**0.5 for n in counts]
     options = {"learning_rate": 0.05, "regularization": 0.1, "prior_strength": 2, "epochs": 2}
     model = fr.FunkSVD(rank=rank, nonnegative=nonnegative, **options).fit(ratings, init=start)
 
-    mean, deviation = ratings.values.mean(), ratings.values.std()
+    mean, deviation, blocks = ratings.values.mean(), ratings.values.std(), ratings.blocks()
     factors, biases = [f / deviation**0.5 for f in start], [np.zeros(len(n)) for n in counts]
+    held, streamed, lowest = blocks.held, 1 - blocks.held, 0 if nonnegative else None
+
+    def errors_of(line):
+        errors = [
+            (value - mean) / deviation - factors[0][u] @ factors[1][i] - biases[0][u] - biases[1][i]
+            for u, i, value in line
+        ]
+        for side in (0, 1):
+            rows = [rating[side] for rating in line]
+            stepped = biases[side][rows] + 0.75 * rate * np.array(errors)
+            biases[side][rows] = stepped / (1 + 0.75 * rate * 3 / counts[side][rows])
+        return errors
+
+    def shrink(side, row, steps):
+        factors[side][row] /= 1 + steps * rate * (2 / counts[side][row] + 0.1)
+
     for rate in (0.05, 0.025):
-        for *pair, value in ratings.blocks().triplets.tolist():
-            old = [factors[side][row].copy() for side, row in enumerate(pair)]
-            error = (
-                (value - mean) / deviation
-                - old[0] @ old[1]
-                - biases[0][pair[0]]
-                - biases[1][pair[1]]
-            )
-            for side, row in enumerate(pair):
-                n = counts[side][row]
-                new = (old[side] + rate * error * old[1 - side]) / (1 + rate * (2 / n + 0.1))
-                factors[side][row] = new.clip(0) if nonnegative else new
-                biases[side][row] = (biases[side][row] + 0.75 * rate * error) / (
-                    1 + 0.75 * rate * 3 / n
-                )
+        for group in groups_of(blocks.triplets.tolist(), held):
+            errors = errors_of(group[0])
+            for line, following in zip(group, [*group[1:], []], strict=True):
+                now, errors = errors, errors_of(following)
+                for (u, i, _), error in zip(line, now, strict=True):
+                    p, q = factors[0][u], factors[1][i]
+                    new = np.clip([p + rate * error * q, q + rate * error * p], lowest, np.inf)
+                    factors[0][u], factors[1][i] = new
+                    shrink(streamed, (u, i)[streamed], 1)
+            for rating in group[0]:
+                shrink(held, rating[held], len(group))
     np.testing.assert_allclose(model.user_factors, factors[0] * deviation**0.5, atol=1e-5)
     np.testing.assert_allclose(model.item_factors, factors[1] * deviation**0.5, atol=1e-5)
+    np.testing.assert_allclose(model.user_biases, biases[0] * deviation, atol=1e-5)
     np.testing.assert_allclose(model.item_biases, biases[1] * deviation, atol=1e-5)
+
+
+def test_the_textbook_rule_is_followed_rating_by_rating(small, random):
+    factors = [random.random((size, 20)) / 2 for size in small.matrix.shape]
+    model = fr.FunkSVD.textbook(rank=20, learning_rate=0.01, epochs=1).fit(small, init=factors)
+    blocks, (users, items) = small.blocks(), factors
+    for task in schedule(blocks):
+        for u, i, value in blocks.triplets[task["start"] : task["stop"]].tolist():
+            step = 2 * 0.01 * (value - users[u] @ items[i])
+            users[u], items[i] = users[u] + step * items[i], items[i] + step * users[u]
+    np.testing.assert_allclose(model.user_factors, users, atol=1e-5)
+    np.testing.assert_allclose(model.item_factors, items, atol=1e-5)
+
+
+def test_nearly_all_ratings_lie_in_four_long_runs(medium):
+    blocks = medium.blocks()
+    groups = list(groups_of(blocks.triplets[: blocks.starts[blocks.stripes]].tolist(), blocks.held))
+    lengths = [len(group) for group in groups if len(group[0]) == 4]
+    assert 4 * sum(lengths) > 0.97 * blocks.starts[blocks.stripes]
+    assert np.mean(lengths) > 8
 
 
 def test_blocks_hold_every_rating_once_within_their_stripes(medium):
     blocks = medium.blocks()
-    assert blocks.stripes == 8
+    assert blocks.stripes == 10
     ordered = blocks.triplets[np.lexsort((blocks.triplets["item"], blocks.triplets["user"]))]
     np.testing.assert_array_equal(medium.item_ids[ordered["item"]], medium.items)
     np.testing.assert_array_equal(ordered["value"], medium.values)
     user_stripes = blocks.user_bounds.searchsorted(blocks.triplets["user"], "right") - 1
     item_stripes = blocks.item_bounds.searchsorted(blocks.triplets["item"], "right") - 1
     np.testing.assert_array_equal(
-        user_stripes * 8 + item_stripes, np.repeat(range(64), np.diff(blocks.starts))
+        user_stripes * 10 + item_stripes, np.repeat(range(100), np.diff(blocks.starts))
     )
 
 
+@pytest.mark.parametrize("is_transposed", [False, True])
 @pytest.mark.parametrize("objective", ["rating", "ranking"])
-def test_same_bits_for_any_threads_row_order_or_grouping(triplets, medium, objective, monkeypatch):
-    def fit(ratings=medium, **options):
+def test_same_bits_for_any_threads_or_grouping(triplets, objective, is_transposed, monkeypatch):
+    columns = [triplets[n] for n in ((1, 0, 2) if is_transposed else (0, 1, 2))]
+    given = fr.Ratings(*columns)
+
+    def fit(ratings=given, **options):
         return bits(fr.FunkSVD(rank=20, epochs=2, objective=objective, **options).fit(ratings))
 
     expected = fit(threads=1)
-    assert fit(threads=2) == fit(threads=5) == expected
-    assert fit(fr.Ratings(*(column[::-1] for column in triplets))) == expected
+    assert fit(threads=2) == fit(threads=5) == fit(threads=64) == expected
+    assert fit(fr.Ratings(*(column[::-1] for column in columns))) == expected
     assert fit(seed=1) != expected
 
-    def run_in_squares(runner, tasks, rule):
-        losses = []
-        for square in in_squares(tasks, side):
-            firsts = square["user_stripe"].min(), square["item_stripe"].min()
-            spans = (
-                runner.users.part(firsts[0], firsts[0] + side),
-                runner.items.part(firsts[1], firsts[1] + side),
+    def run_in_squares(runner, tasks, rules):
+        losses, bounds = [], group_bounds(runner.blocks, groups)
+        for user, item, square in in_squares(runner.blocks, tasks, groups):
+            shards = (
+                runner.users.part(*bounds[0][user : user + 2]),
+                runner.items.part(*bounds[1][item : item + 2]),
             )
-            losses.extend(threads.run_tasks(runner.blocks, square, *spans, rule, 2))
-        return losses
+            losses.extend(threads.run_tasks(runner.blocks, square, shards, rules, 2))
+        return np.array(losses)
 
     monkeypatch.setattr(threads, "WORK_PER_CALL", 1 << 20)
     assert fit() == expected
     monkeypatch.setattr(threads.ThreadRunner, "run_tasks", run_in_squares)
-    for side in (1, 2, 4):  # noqa: B007
+    for groups in (1, 2, 3, 10):  # noqa: B007
         assert fit() == expected
 
 
 @pytest.mark.parametrize("objective", ["rating", "ranking"])
 def test_stripes_may_be_empty(objective):
     users = np.arange(600_000)
-    ratings = fr.Ratings(users, np.minimum(users % 50, 1), users % 2)
+    ratings = fr.Ratings(users, np.where(users % 50, 0, users % 9973), users % 2)
     assert (np.diff(ratings.blocks().item_bounds) == 0).any()
     model = fr.FunkSVD(rank=2, epochs=1, objective=objective).fit(ratings)
     assert np.isfinite(model.predict_matrix([0, 1])).all()
+
+
+@pytest.mark.parametrize("epochs", [3, 30])
+@pytest.mark.parametrize("shape", [(4, 3000), (3000, 4), (100, 100)])
+@pytest.mark.parametrize("biases", [True, False])
+def test_full_matrices_settle_although_runs_meet_on_rows(shape, biases, epochs, random):
+    matrix = 4 + np.outer(*(random.uniform(-1, 1, size) for size in shape))
+    model = fr.FunkSVD(rank=4, biases=biases, epochs=epochs).fit(fr.Ratings.from_matrix(matrix))
+    assert np.std(model.predict_matrix() - matrix) < 1.1 * matrix.std()
 
 
 def test_indices_times_rank_may_pass_2_to_the_31():

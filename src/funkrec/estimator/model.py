@@ -19,7 +19,7 @@ from funkrec.ranking.diversity import diversify, shortlist_length
 from funkrec.ranking.filters import Filter, as_sets, named_users
 from funkrec.ranking.new_people import many_histories, one_history
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import Best, Items, flatten, rank, score_spans
+from funkrec.ranking.ranker import Best, Items, flatten, score_spans
 from funkrec.ranking.results import Reason, Reasons, Recommendations, Similar
 from funkrec.ranking.search import Search
 
@@ -248,14 +248,7 @@ class Model(Estimator):
                 raise ValueError(f'{self!r} does not predict ratings: use rank_by="relevance"')
         if exclude_seen and query.users is not None and self.trainset.seen is None:
             warn("this model was saved without seen items, so its lists may include them")
-        score, width = self._scoring.scorer(rank_by), len(self.trainset.item_vocabulary)
-
-        def ranked(query: Query, choice: Filter) -> Best:
-            return rank(score, query, width, n, choice, exclude_seen, self.threads)
-
-        if n and (search := self._search(rank_by)) and search.suits(query, choice):
-            return search.best(query, n, choice, exclude_seen, self.threads, ranked)
-        return ranked(query, choice)
+        return self._scoring.best(query, n, choice, exclude_seen, rank_by)
 
     def _search(self, rank_by: str) -> Search | None:
         """`score` or `rate` as an index, if it has that form."""

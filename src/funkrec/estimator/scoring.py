@@ -14,6 +14,7 @@ from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.linalg.panels import Panels, unit_rows
 from funkrec.linalg.products import add_product, unit_length
 from funkrec.ranking.diversity import directions
+from funkrec.ranking.filters import Filter
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import (
     EVERY,
@@ -22,6 +23,8 @@ from funkrec.ranking.ranker import (
     Items,
     Scorer,
     for_everyone,
+    no_lists,
+    rank,
     score_pairs,
     select_best,
 )
@@ -53,6 +56,24 @@ class Scoring(NamedTuple):
             return scores
 
         return score
+
+    def best(self, query: Query, n: int, choice: Filter, exclude_seen: bool, rank_by: str) -> Best:
+        """By a search of the model's index where that suits, and otherwise by the ranker."""
+        model, key = self.model, f"search by {rank_by}"
+        search = self._cached(key, lambda: model._search(rank_by))
+        width, threads = len(model.trainset.item_vocabulary), model.threads
+        searcher = search and n and len(query) and search.searcher_for(len(query), choice)
+        is_stranger = query.strangers() if searcher else None
+        if not searcher or (is_stranger is not None and is_stranger.all()):
+            return rank(self.scorer(rank_by), query, width, n, choice, exclude_seen, threads)
+        if is_stranger is None:
+            return search.best(searcher, query, min(n, width), choice, exclude_seen, threads)
+        best, scores = no_lists(len(query), min(n, width))
+        best[:] = -1
+        for lines in map(np.flatnonzero, (is_stranger, ~is_stranger)):
+            found, top = self.best(query.take(lines), n, choice.take(lines), exclude_seen, rank_by)
+            best[lines, : found.shape[1]], scores[lines, : found.shape[1]] = found, top
+        return best, scores
 
     def _checked(self, score: Scorer, query: Query, items: Items) -> np.ndarray:
         if np.ndim(items) > 1:

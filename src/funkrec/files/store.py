@@ -14,7 +14,7 @@ import numpy as np
 
 from funkrec.core.arrays import TRIPLET, Allocate, checksum, extremes
 from funkrec.core.parallel import parallel_map
-from funkrec.data.blocks import MOST_STRIPES, Blocks, power_of_two_below
+from funkrec.data.blocks import MOST_STRIPES, Blocks
 from funkrec.data.damping import Damping
 from funkrec.data.events import EVENT_ARRAYS, Events
 from funkrec.data.ratings import Ratings
@@ -145,10 +145,7 @@ class StoredBlocks(Blocks):
             fits = edges.dtype == np.int64 and edges.shape == (count + 1,)
             if not fits or (edges[0], edges[-1]) != (0, end) or (edges[1:] < edges[:-1]).any():
                 raise ValueError("its blocks do not fit its ratings")
-        if (
-            stripes != power_of_two_below(min(stripes, MOST_STRIPES))
-            or len(self.sums) != stripes**2
-        ):
+        if not 1 <= stripes <= MOST_STRIPES or len(self.sums) != stripes**2:
             raise ValueError("its grid has the wrong size")
 
     def make_ready(self, numbers: np.ndarray, following: np.ndarray, threads: int) -> None:

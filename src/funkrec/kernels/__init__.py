@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from funkrec.kernels import _products as products  # noqa: F401
     from funkrec.kernels import _rows as rows  # noqa: F401
     from funkrec.kernels import _scoring as scoring  # noqa: F401
+    from funkrec.kernels import _search as search  # noqa: F401
     from funkrec.kernels import _sgd as sgd  # noqa: F401
 
 
@@ -44,6 +45,6 @@ def load(kernel: str, instruction_set: str = INSTRUCTION_SET) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("cooccurrence", "neighbours", "products", "rows", "scoring", "sgd"):
+    if name not in ("cooccurrence", "neighbours", "products", "rows", "scoring", "search", "sgd"):
         raise AttributeError(name)
     return globals().setdefault(name, load(name))

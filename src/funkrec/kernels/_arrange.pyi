@@ -36,13 +36,3 @@ def take_rows(
 def keep_strongest(
     offsets: ndarray, columns: ndarray, strengths: ndarray, most: int, keep: ndarray
 ) -> None: ...
-def lay_out_stripe(
-    offsets: ndarray,
-    items: ndarray,
-    values: ndarray,
-    first_user: int,
-    stop_user: int,
-    stripe_of_item: ndarray,
-    triplets: ndarray,
-    starts: ndarray,
-) -> None: ...

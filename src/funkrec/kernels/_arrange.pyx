@@ -5,13 +5,12 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from funkrec.kernels.common cimport Triplet, below, find, random_bits
+from funkrec.kernels.common cimport Triplet, find
 from funkrec.kernels.heap cimport Best, offer, start_best
 
 cdef enum:
     DIGIT_BITS = 11
     DIGITS = 1 << DIGIT_BITS
-    TILE = 2048  # ratings of a block that are shuffled among each other
 
 
 def distribute(
@@ -154,34 +153,3 @@ def keep_strongest(
                     keep[start + n] = False
                 for n in range(most):
                     keep[start + places[n]] = True
-
-
-def lay_out_stripe(
-    const int64_t[::1] offsets, const int32_t[::1] items, const float[::1] values,
-    int32_t first_user, int32_t stop_user, const uint8_t[::1] stripe_of_item,
-    Triplet[::1] triplets, int64_t[::1] starts
-):
-    """Cut one stripe of users into blocks, and note in `starts` where each begins.
-
-    A block keeps its users in order, for the cache, but is shuffled within each tile, because
-    updates to the same row would wait for each other.
-    """
-    cdef int64_t[256] sizes
-    cdef int64_t n, stripe, place, in_tile, other, total = offsets[first_user]
-    cdef int32_t user
-    with nogil:
-        memset(sizes, 0, sizeof(sizes))
-        for n in range(offsets[first_user], offsets[stop_user]):
-            sizes[stripe_of_item[items[n]]] += 1
-        for stripe in range(starts.shape[0]):
-            starts[stripe] = total
-            total += sizes[stripe]
-            sizes[stripe] = 0
-        for user in range(first_user, stop_user):
-            for n in range(offsets[user], offsets[user + 1]):
-                stripe = stripe_of_item[items[n]]
-                place, in_tile = starts[stripe] + sizes[stripe], sizes[stripe] & (TILE - 1)
-                other = place - below(random_bits(0, n), in_tile + 1)
-                triplets[place] = triplets[other]
-                triplets[other] = Triplet(user, items[n], values[n])
-                sizes[stripe] += 1

@@ -6,16 +6,11 @@ from libc.string cimport memcpy
 
 from funkrec.kernels.common cimport find
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
-from funkrec.kernels.vector cimport (
-    LANES, dot, prefetch_row, vadd, vany_above, vec, vfma, vload, vsplat, vstore
-)
+from funkrec.kernels.panel cimport PANEL, TILE_QUERIES, score_panel
+from funkrec.kernels.vector cimport LANES, dot, prefetch_row, vany_above, vload, vsplat
 
 cdef enum:
-    PANEL = 64  # items whose factors are stored together, one factor after another
     PAIRS_AHEAD = 16
-    # The tile of scores that is kept in registers: AVX-512 has 32 of them, the others 16.
-    TILE_QUERIES = 6
-    MOST_TILE_VECTORS = 4
 
 PANEL_ITEMS = PANEL
 
@@ -60,31 +55,6 @@ def fill_panels(const float[:, :] factors, float[:, :, ::1] panels):
                 column[k * PANEL] = row[k]
 
 
-cdef inline void score_panel(
-    const float* queries, int count, const float* query_offsets, const float* panel,
-    Py_ssize_t rank, const float* item_offsets, float* scores, Py_ssize_t stride
-) noexcept nogil:
-    cdef vec[TILE_QUERIES][MOST_TILE_VECTORS] tile
-    cdef vec weight
-    cdef int vectors = MOST_TILE_VECTORS if LANES == 16 or count == 1 else 2
-    cdef Py_ssize_t part, first, k, q, v
-    for part in range(PANEL // (vectors * LANES)):
-        first = part * vectors * LANES
-        for q in range(count):
-            for v in range(vectors):
-                tile[q][v] = vadd(vload(item_offsets + first + v * LANES), vsplat(query_offsets[q]))
-        for k in range(rank):
-            for q in range(count):
-                weight = vsplat(queries[q * rank + k])
-                for v in range(vectors):
-                    tile[q][v] = vfma(
-                        weight, vload(panel + k * PANEL + first + v * LANES), tile[q][v]
-                    )
-        for q in range(count):
-            for v in range(vectors):
-                vstore(scores + q * stride + first + v * LANES, tile[q][v])
-
-
 def score_items(
     const float[:, ::1] queries, const float[::1] query_offsets, const float[:, :, ::1] panels,
     const float[::1] item_offsets, float[:, ::1] scores
@@ -95,6 +65,7 @@ def score_items(
     """
     cdef Py_ssize_t panel, tile, q, count = queries.shape[0], rank = queries.shape[1]
     cdef float[PANEL] offsets
+    cdef const float* lines[TILE_QUERIES]
     with nogil:
         for panel in range(panels.shape[0]):
             if (panel + 1) * PANEL <= item_offsets.shape[0]:
@@ -103,14 +74,17 @@ def score_items(
                 for q in range(PANEL):
                     offsets[q] = item_offsets[min(panel * PANEL + q, item_offsets.shape[0] - 1)]
             for tile in range(count // TILE_QUERIES):
+                for q in range(TILE_QUERIES):
+                    lines[q] = &queries[tile * TILE_QUERIES + q, 0]
                 q = tile * TILE_QUERIES
                 score_panel(
-                    &queries[q, 0], TILE_QUERIES, &query_offsets[q], &panels[panel, 0, 0], rank,
+                    lines, TILE_QUERIES, &query_offsets[q], &panels[panel, 0, 0], rank,
                     offsets, &scores[q, panel * PANEL], scores.shape[1]
                 )
             for q in range(count - count % TILE_QUERIES, count):
+                lines[0] = &queries[q, 0]
                 score_panel(
-                    &queries[q, 0], 1, &query_offsets[q], &panels[panel, 0, 0], rank,
+                    lines, 1, &query_offsets[q], &panels[panel, 0, 0], rank,
                     offsets, &scores[q, panel * PANEL], scores.shape[1]
                 )
 

@@ -1,25 +1,25 @@
-from typing import Any
-
 from numpy import ndarray
+
+from funkrec.kernels._queue import Queue
 
 class Side:
     def __init__(
         self,
+        field: int,
         factors: ndarray,
         states: ndarray,
         first_row: int,
-        stripes: tuple[ndarray, ndarray, ndarray],
-        rounds_done: ndarray,
+        pool: ndarray,
+        pool_bounds: ndarray,
     ) -> None: ...
 
-def run_blocks(
+def run_tasks(
     ratings: ndarray,
-    blocks: ndarray,
-    users: Side,
-    items: Side,
-    rule: dict[str, Any],
-    claim: int,
-    claims_made: ndarray,
+    tasks: ndarray,
+    queue: Queue,
+    held: Side,
+    streamed: Side,
+    rules: ndarray,
     losses: ndarray,
 ) -> None: ...
 def fill_uniform(

@@ -1,19 +1,27 @@
-"""Stochastic gradient descent over blocks of COO triplets."""
+"""Stochastic gradient descent over blocks of COO triplets.
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+One side's rows are held: four of them stay in registers through interleaved runs of their ratings,
+while the other side's rows stream past. Any order of triplets works, and such runs are the fastest.
+"""
 
-from funkrec.kernels.common cimport (
-    Triplet, atomic_publish, atomic_read, atomic_take, below, random_bits, yield_thread
-)
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from funkrec.kernels._queue cimport Queue
+from funkrec.kernels.common cimport LONGEST_RUN, RUNS, Triplet, below, random_bits
 from funkrec.kernels.vector cimport (
-    LANES, dot, flush_denormals, prefetch, prefetch_row, restore_denormals, vec, vfma, vload,
-    vmul, vnonnegative, vsplat, vstore
+    LANES, LINE, flush_denormals, prefetch, prefetch_row, prefetch_to_write, qdiv, qfma,
+    qload_pairs, qmake, qmul, qscatter, qsplat, qstore, qsub, quad, restore_denormals, vec, vfma,
+    vload, vmul, vnonnegative, vsplat, vstore, vsums
 )
 
 cdef enum:
-    PREFETCH_FLOATS = 2048  # of each side's rows in flight: enough to hide a trip to memory
-    MOST_HELD = 8
-    MIXED = 4096  # positives and negatives shuffled together at a time
+    PREFETCH_FLOATS = 2560  # of each side's rows in flight: enough to hide a trip to memory
+    MOST_AHEAD = 128  # ratings
+    MOST_HELD = 7  # vectors of a row that stay in registers, if there are 32 of those
+    SWEEP = 1 << 16  # ratings whose squared errors are added up in single precision
+    MIXED = 2048  # positives and negatives that are laid out at a time
+    PIECE = 16  # positives that stay together among the negatives: four of each run
+    NEGATIVE_RUN = 16  # negatives in a row for each of four held rows
 
 ctypedef struct Rule:
     float rate
@@ -23,221 +31,382 @@ ctypedef struct Rule:
     float regularization
     float prior_strength
     float bias_prior_strength
-    bint nonnegative
+    int32_t nonnegative
 
-ctypedef struct Block:
+ctypedef struct Task:
     int64_t start
     int64_t stop
-    int64_t round
-    int64_t user_stripe
-    int64_t item_stripe
+    int64_t stripes[2]  # of the users and of the items
+    int64_t epoch  # picks the rule
     int64_t negatives  # how many pairs to draw and learn as zeros
     uint64_t key  # seeds those draws
 
-ctypedef struct RowState:
-    float bias
-    float inverse_count
-    float factor_keep  # the share left after one update's shrinkage, at this epoch's rate
-    float bias_keep
-
 ctypedef struct Rows:
     float* factors
-    RowState* states
+    float* states  # each row's bias, and its share of the prior
+    Py_ssize_t field  # of a triplet: 0 for the users, 1 for the items
 
 ctypedef struct Shape:  # constants where possible, so that the compiler can unroll the rule
     Py_ssize_t width
-    Py_ssize_t held  # vectors of each row that stay in registers between reading and writing
+    Py_ssize_t held  # vectors of each held row that are in registers; the rest stay in memory
+    Py_ssize_t runs
+    Py_ssize_t longest_run
     bint nonnegative
 
+ctypedef struct Held:
+    vec vectors[RUNS][MOST_HELD]
+    float* rows[RUNS]
+    quad biases
+    quad shares
+    quad squared_errors
 
-cdef inline float update(
-    Triplet rating, Rows users, Rows items, Rule rule, Shape shape
+ctypedef struct Moves:  # for one rating of each run
+    float steps[RUNS]
+    float keeps[RUNS]
+
+
+cdef inline int64_t row_of(const Triplet* rating, Rows side) noexcept nogil:
+    return (<const int32_t*>rating)[side.field]
+
+
+cdef inline void prefetch_rating(const Triplet* rating, Rows side, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(width // LINE):
+        prefetch_to_write(side.factors + row_of(rating, side) * width + line * LINE)
+    prefetch_to_write(side.states + row_of(rating, side) * 2)
+
+
+cdef inline vec read(const Held* held, int64_t run, int64_t k, Shape shape) noexcept nogil:
+    return held.vectors[run][k] if k < shape.held else vload(held.rows[run] + k * LANES)
+
+
+cdef inline void write(Held* held, int64_t run, int64_t k, Shape shape, vec value) noexcept nogil:
+    if k < shape.held:
+        held.vectors[run][k] = value
+    else:
+        vstore(held.rows[run] + k * LANES, value)
+
+
+cdef inline vec bounded(vec values, Shape shape) noexcept nogil:
+    return vnonnegative(values) if shape.nonnegative else values
+
+
+cdef inline quad keep_of(quad shares, float rate, float prior, float constant) noexcept nogil:
+    """What shrinkage leaves of a value. A row's share of the prior is 1 over its updates."""
+    return qdiv(qsplat(1), qfma(shares, qsplat(rate * prior), qsplat(1 + rate * constant)))
+
+
+cdef inline quad stepped(quad biases, quad errors, quad shares, Rule rule) noexcept nogil:
+    cdef quad keeps = keep_of(shares, rule.bias_rate, rule.bias_prior_strength, 0)
+    return qmul(qfma(errors, qsplat(rule.bias_rate), biases), keeps)
+
+
+cdef inline void measure(
+    const Triplet* ratings, const Triplet* coming, Held* held, Rows streamed, Rule rule,
+    Shape shape, Moves* moves
 ) noexcept nogil:
-    """The update rule: one step on one rating. Returns the error before the step."""
-    cdef float* p = users.factors + rating.user * shape.width
-    cdef float* q = items.factors + rating.item * shape.width
-    cdef RowState* user = users.states + rating.user
-    cdef RowState* item = items.states + rating.item
-    cdef vec[MOST_HELD] held_p, held_q
-    cdef Py_ssize_t k
-    for k in range(shape.held):
-        held_p[k], held_q[k] = vload(p + k * LANES), vload(q + k * LANES)
+    """The first half of the rule: each rating's error, the biases' step, and the factors' moves."""
+    cdef vec[RUNS] sums
+    cdef float[RUNS] values
+    cdef float* states[RUNS]
+    cdef const float* p
+    cdef quad biases, shares
+    cdef int64_t lane, run, k
+    for lane in range(RUNS):
+        run = lane % shape.runs  # a run that is alone fills every lane
+        if lane == run:  # between other work, since a burst of prefetches is partly dropped
+            prefetch_rating(coming + run, streamed, shape.width)
+        p = streamed.factors + row_of(ratings + run, streamed) * shape.width
+        states[lane] = streamed.states + row_of(ratings + run, streamed) * 2
+        values[lane], sums[lane] = ratings[run].value, vmul(vload(p), read(held, run, 0, shape))
+        for k in range(1, shape.width // LANES):
+            sums[lane] = vfma(vload(p + k * LANES), read(held, run, k, shape), sums[lane])
+    qload_pairs(states, &biases, &shares)
 
-    cdef float target = rating.value * rule.gain + rule.offset
-    cdef float error = target - user.bias - item.bias - dot(p, q, shape.width)
-    cdef vec step = vsplat(rule.rate * error)
-    cdef vec user_keep = vsplat(user.factor_keep), item_keep = vsplat(item.factor_keep)
-    cdef vec old_p, old_q, new_p, new_q
-    user.bias = (user.bias + rule.bias_rate * error) * user.bias_keep
-    item.bias = (item.bias + rule.bias_rate * error) * item.bias_keep
-    for k in range(shape.width // LANES):
-        old_p = held_p[k] if k < shape.held else vload(p + k * LANES)
-        old_q = held_q[k] if k < shape.held else vload(q + k * LANES)
-        new_p = vmul(vfma(step, old_q, old_p), user_keep)
-        new_q = vmul(vfma(step, old_p, old_q), item_keep)
-        vstore(p + k * LANES, vnonnegative(new_p) if shape.nonnegative else new_p)
-        vstore(q + k * LANES, vnonnegative(new_q) if shape.nonnegative else new_q)
-    return error
+    cdef quad targets = qmake(values[0], values[1], values[2], values[3])
+    targets = qfma(targets, qsplat(rule.gain), qsplat(rule.offset))
+    cdef quad errors = qsub(qsub(qsub(targets, biases), held.biases), vsums(sums))
+    held.squared_errors = qfma(errors, errors, held.squared_errors)
+    held.biases = stepped(held.biases, errors, held.shares, rule)
+    qscatter(states, stepped(biases, errors, shares, rule))
+    qstore(moves.steps, qmul(errors, qsplat(rule.rate)))
+    qstore(moves.keeps, keep_of(shares, rule.rate, rule.prior_strength, rule.regularization))
 
 
-cdef inline void prefetch_rating(
-    Triplet rating, Rows users, Rows items, Py_ssize_t width
+cdef inline void move(
+    const Triplet* ratings, Held* held, Rows streamed, Shape shape, const Moves* moves
 ) noexcept nogil:
-    prefetch_row(users.factors + rating.user * width, width)
-    prefetch_row(items.factors + rating.item * width, width)
-    prefetch(users.states + rating.user)
-    prefetch(items.states + rating.item)
+    """The second half: each row steps along the other, and the streamed one shrinks."""
+    cdef int64_t run, k
+    cdef vec step, keep, old_p, old_q
+    cdef float* p
+    for run in range(shape.runs):
+        p = streamed.factors + row_of(ratings + run, streamed) * shape.width
+        step, keep = vsplat(moves.steps[run]), vsplat(moves.keeps[run])
+        for k in range(shape.width // LANES):
+            old_p, old_q = vload(p + k * LANES), read(held, run, k, shape)
+            vstore(p + k * LANES, bounded(vmul(vfma(step, old_q, old_p), keep), shape))
+            write(held, run, k, shape, bounded(vfma(step, old_p, old_q), shape))
+
+
+cdef inline bint have_same_rows(
+    const Triplet* ratings, const Triplet* others, Rows side, Shape shape
+) noexcept nogil:
+    cdef int64_t run, differences = 0
+    for run in range(shape.runs):
+        differences |= row_of(ratings + run, side) ^ row_of(others + run, side)
+    return differences == 0
+
+
+cdef inline const Triplet* run_group(
+    const Triplet* ratings, const Triplet* stop, Rows side, Rows streamed, Rule rule, Shape shape,
+    quad* squared_errors
+) noexcept nogil:
+    """Hold the rows of the first ratings for as long as they recur. Returns where that ended.
+
+    Errors are measured a step ahead of the moves, so the processor never waits for one.
+    """
+    cdef int64_t run, k, step, steps = 1
+    cdef int64_t ahead = min(PREFETCH_FLOATS // shape.width, MOST_AHEAD) // RUNS * RUNS + RUNS
+    cdef const Triplet* coming
+    cdef const Triplet* now
+    cdef const Triplet* last = stop - shape.runs
+    cdef float[RUNS] keeps
+    cdef float* states[RUNS]
+    cdef Moves[LONGEST_RUN] moves
+    cdef Held held
+    while steps < shape.longest_run and ratings + steps * shape.runs <= last:
+        if not have_same_rows(ratings, ratings + steps * shape.runs, side, shape):
+            break
+        steps += 1
+
+    coming = min(ratings + max(ahead, steps * shape.runs), last)
+    for run in range(shape.runs):
+        prefetch_rating(coming + run, side, shape.width)
+        held.rows[run] = side.factors + row_of(ratings + run, side) * shape.width
+        for k in range(shape.held):
+            held.vectors[run][k] = vload(held.rows[run] + k * LANES)
+    for run in range(RUNS):
+        states[run] = side.states + row_of(ratings + run % shape.runs, side) * 2
+    qload_pairs(states, &held.biases, &held.shares)
+    cdef float rate = steps * rule.rate
+    held.squared_errors = squared_errors[0]
+    qstore(keeps, keep_of(held.shares, rate, rule.prior_strength, rule.regularization))
+
+    for step in range(steps + 1):
+        now = ratings + step * shape.runs
+        if step < steps:
+            prefetch(now + ahead + MOST_AHEAD)
+            measure(now, min(now + ahead, last), &held, streamed, rule, shape, moves + step)
+        if step > 0:
+            move(now - shape.runs, &held, streamed, shape, moves + step - 1)
+
+    qscatter(states, held.biases)
+    for run in range(shape.runs):
+        for k in range(shape.width // LANES):
+            vstore(held.rows[run] + k * LANES, vmul(read(&held, run, k, shape), vsplat(keeps[run])))
+    squared_errors[0] = held.squared_errors
+    return ratings + steps * shape.runs
+
+
+cdef inline bint have_four_rows(const Triplet* ratings, Rows side) noexcept nogil:
+    cdef int64_t a = row_of(ratings, side), b = row_of(ratings + 1, side)
+    cdef int64_t c = row_of(ratings + 2, side), d = row_of(ratings + 3, side)
+    return (a != b) & (a != c) & (a != d) & (b != c) & (b != d) & (c != d)
 
 
 cdef inline double sweep_at(
-    const Triplet* ratings, int64_t count, Rows users, Rows items, Rule rule, Shape shape
+    const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule, Shape shape
 ) noexcept nogil:
-    cdef int64_t n, width = shape.width, ahead = PREFETCH_FLOATS // width + 1
-    cdef float error
-    cdef double loss = 0
-    for n in range(min(ahead, count)):
-        prefetch_rating(ratings[n], users, items, width)
-    for n in range(count):
-        if n + ahead < count:
-            prefetch_rating(ratings[n + ahead], users, items, width)
-        error = update(ratings[n], users, items, rule, shape)
-        loss += error * error
-    return loss
+    cdef const Triplet* stop = ratings + count
+    cdef Shape alone = Shape(shape.width, shape.held, 1, shape.longest_run, shape.nonnegative)
+    cdef quad together = qsplat(0), apart = qsplat(0)
+    cdef float[2 * RUNS] losses
+    cdef int64_t n
+    for n in range(min(PREFETCH_FLOATS // shape.width, MOST_AHEAD, count)):
+        prefetch_rating(ratings + n, streamed, shape.width)
+        prefetch_rating(ratings + n, held, shape.width)
+    while ratings < stop:
+        if shape.runs > 1 and ratings + RUNS <= stop and have_four_rows(ratings, held):
+            ratings = run_group(ratings, stop, held, streamed, rule, shape, &together)
+        else:
+            ratings = run_group(ratings, stop, held, streamed, rule, alone, &apart)
+    qstore(losses, together)
+    qstore(losses + RUNS, apart)
+    return <double>losses[0] + losses[1] + losses[2] + losses[3] + losses[RUNS]
 
 
 cdef inline Shape fixed(Py_ssize_t width) noexcept nogil:
-    return Shape(width, min(width // LANES, MOST_HELD if LANES == 16 else MOST_HELD // 2), False)
+    cdef Py_ssize_t held = min(width // LANES, MOST_HELD if LANES == 16 else 2)
+    return Shape(width, held, RUNS, LONGEST_RUN, False)
+
+
+cdef inline double sweep_holding(
+    int field, const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule,
+    Py_ssize_t width
+) noexcept nogil:
+    """Update on each rating in turn, with code that is compiled for the width if it is common."""
+    cdef bint nonnegative = rule.nonnegative
+    held.field, streamed.field = field, 1 - field
+    if not (rule.bias_rate or rule.regularization or rule.prior_strength):
+        # This is the textbook's rule, in which each step sees all those before it.
+        return sweep_at(ratings, count, held, streamed, rule, Shape(width, 0, 1, 1, nonnegative))
+    if nonnegative:
+        return sweep_at(ratings, count, held, streamed, rule, Shape(width, 0, RUNS, LONGEST_RUN, 1))
+    if width == 16:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(16))
+    if width == 32:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(32))
+    if width == 48:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(48))
+    if width == 64:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(64))
+    if width == 80:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(80))
+    if width == 96:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(96))
+    if width == 112:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(112))
+    if width == 128:
+        return sweep_at(ratings, count, held, streamed, rule, fixed(128))
+    return sweep_at(ratings, count, held, streamed, rule, Shape(width, 0, RUNS, LONGEST_RUN, 0))
 
 
 cdef double sweep(
-    const Triplet* ratings, int64_t count, Rows users, Rows items, Rule rule, Py_ssize_t width
+    const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule, Py_ssize_t width
 ) noexcept nogil:
-    """Update on each rating in turn, with code that is compiled for the width if it is common."""
-    if rule.nonnegative:
-        return sweep_at(ratings, count, users, items, rule, Shape(width, 0, True))
-    if width == 16:
-        return sweep_at(ratings, count, users, items, rule, fixed(16))
-    if width == 32:
-        return sweep_at(ratings, count, users, items, rule, fixed(32))
-    if width == 48:
-        return sweep_at(ratings, count, users, items, rule, fixed(48))
-    if width == 64:
-        return sweep_at(ratings, count, users, items, rule, fixed(64))
-    if width == 80:
-        return sweep_at(ratings, count, users, items, rule, fixed(80))
-    if width == 96:
-        return sweep_at(ratings, count, users, items, rule, fixed(96))
-    if width == 112:
-        return sweep_at(ratings, count, users, items, rule, fixed(112))
-    if width == 128:
-        return sweep_at(ratings, count, users, items, rule, fixed(128))
-    return sweep_at(ratings, count, users, items, rule, Shape(width, 0, False))
+    if held.field:
+        return sweep_holding(1, ratings, count, held, streamed, rule, width)
+    return sweep_holding(0, ratings, count, held, streamed, rule, width)
+
+
+ctypedef struct Pool:  # a stripe's rows, each as often as it is to be drawn
+    const int32_t* rows
+    int64_t size
 
 
 cdef class Side:
-    """The users or the items of a run: a span of whole stripes, and how far each has come."""
+    """The users or the items of a run: a span of whole stripes."""
 
     cdef Rows rows
     cdef float[:, ::1] factors, states
-    cdef const int64_t[::1] bounds, pool_bounds
+    cdef const int64_t[::1] pool_bounds
     cdef const int32_t[::1] pool
-    cdef int64_t[::1] rounds_done
 
-    def __init__(self, factors, states, int64_t first_row, stripes, rounds_done):
-        self.factors, self.states, self.rounds_done = factors, states, rounds_done
-        self.bounds, self.pool, self.pool_bounds = stripes
+    def __init__(self, int field, factors, states, int64_t first_row, pool, pool_bounds):
+        self.factors, self.states, self.pool, self.pool_bounds = factors, states, pool, pool_bounds
         # Triplets hold indices into the whole side, so point to where its row 0 would be.
         self.rows.factors = &self.factors[0, 0] - first_row * self.factors.shape[1]
-        self.rows.states = <RowState*>&self.states[0, 0] - first_row
+        self.rows.states = &self.states[0, 0] - first_row * 2
+        self.rows.field = field
 
-    cdef void enter(self, int64_t stripe, int64_t round, Rule rule) noexcept nogil:
-        """Wait for the stripe's previous block. Its first block sets the epoch's shrinkage."""
-        cdef RowState* state
-        cdef int64_t row
-        while atomic_read(&self.rounds_done[stripe]) != round:
-            yield_thread()
-        if round > 0:
-            return
-        for row in range(self.bounds[stripe], self.bounds[stripe + 1]):
-            state = self.rows.states + row
-            state.factor_keep = 1 / (
-                1 + rule.rate * (rule.prior_strength * state.inverse_count + rule.regularization)
-            )
-            state.bias_keep = 1 / (
-                1 + rule.bias_rate * rule.bias_prior_strength * state.inverse_count
-            )
+    cdef Pool pool_of(self, const Task* task) noexcept nogil:
+        cdef const int64_t* bounds = &self.pool_bounds[task.stripes[self.rows.field]]
+        return Pool(&self.pool[bounds[0]], bounds[1] - bounds[0])
+
+
+cdef inline int64_t golden_stride(int64_t count) noexcept nogil:
+    """A stride that visits each of so many places once, and spreads the visits evenly."""
+    cdef int64_t stride = <int64_t>(0.618034 * count), a = 0, b
+    while a != 1:
+        stride += 1
+        a, b = stride, count
+        while b:
+            a, b = b, a % b
+    return stride % count
+
+
+cdef inline uint32_t scrambled(uint32_t bits) noexcept nogil:
+    """A hash that the compiler can work out for many numbers at once."""
+    bits = (bits ^ (bits >> 16)) * <uint32_t>0x7FEB352DU
+    return (bits ^ (bits >> 15)) * <uint32_t>0x846CA68BU
+
+
+cdef inline void draw_negatives(
+    Triplet* drawn, Pool held, Pool streamed, Py_ssize_t field, uint64_t place, uint64_t key
+) noexcept nogil:
+    """Runs for four held rows, a quarter of the pool apart, with streamed rows at random."""
+    cdef int32_t[RUNS] rows
+    cdef uint32_t[RUNS * NEGATIVE_RUN] bits
+    cdef int64_t n, run
+    cdef int32_t row
+    for run in range(RUNS):
+        rows[run] = held.rows[below((place >> 32) + (run << 30), held.size)]
+    for n in range(RUNS * NEGATIVE_RUN):
+        bits[n] = scrambled(<uint32_t>key + <uint32_t>n * <uint32_t>(key >> 32 | 1))
+    for n in range(NEGATIVE_RUN):
+        for run in range(RUNS):
+            row = streamed.rows[below(bits[n * RUNS + run], streamed.size)]
+            drawn[0] = Triplet(row, rows[run], 0) if field else Triplet(rows[run], row, 0)
+            drawn += 1
 
 
 cdef double sweep_with_negatives(
-    const Triplet* positives, Block block, Side users, Side items, Rule rule
+    const Triplet* positives, const Task* task, Side held, Side streamed, Rule rule
 ) noexcept nogil:
-    """Sweep a block's triplets, shuffled among random pairs of its stripes with target 0."""
-    cdef Triplet[MIXED + 2] mixed
-    cdef const int32_t* user_pool = &users.pool[users.pool_bounds[block.user_stripe]]
-    cdef const int32_t* item_pool = &items.pool[items.pool_bounds[block.item_stripe]]
-    cdef int64_t user_slots = &users.pool[users.pool_bounds[block.user_stripe + 1]] - user_pool
-    cdef int64_t item_slots = &items.pool[items.pool_bounds[block.item_stripe + 1]] - item_pool
-    cdef int64_t count = block.stop - block.start, parts = (count + block.negatives) // MIXED + 1
-    cdef int64_t part, n, size, place, first_slot, slots
-    cdef uint64_t bits, draws = 0
-    cdef double loss = 0
+    """Sweep a block in short pieces from all over it, among runs of random pairs with target 0."""
+    cdef Triplet[MIXED + RUNS * NEGATIVE_RUN] mixed
+    cdef Pool held_pool = held.pool_of(task), streamed_pool = streamed.pool_of(task)
+    cdef int64_t n, count = task.stop - task.start, size = 0, length, taken = 0, drawn = 0
+    cdef int64_t pieces = (count - 1) // PIECE + 1
+    cdef int64_t stride = golden_stride(pieces), piece = below(task.key, pieces)
+    cdef uint64_t place = task.key
+    cdef double loss = 0, share = <double>count / task.negatives
+    cdef Triplet one
     cdef Rule on_targets = rule
     on_targets.gain, on_targets.offset = 1, 0
 
-    for part in range(parts):
-        # Both kinds move through the stripe's users in step, which keeps their rows in cache.
-        first_slot = user_slots * part // parts
-        slots = user_slots * (part + 1) // parts - first_slot
-        size = block.negatives * (part + 1) // parts - block.negatives * part // parts
-        for n in range(size):
-            bits = random_bits(block.key, draws + n)
-            mixed[n] = Triplet(
-                user_pool[first_slot + below(bits, slots)],
-                item_pool[below(bits >> 32, item_slots)],
-                0,
+    while taken < count or drawn < task.negatives:
+        if drawn < task.negatives and (taken == count or drawn * share < taken):
+            length = min(RUNS * NEGATIVE_RUN, task.negatives - drawn)
+            place += 0x9E3779B97F4A7C15ULL  # the golden ratio again, for even counts
+            draw_negatives(
+                mixed + size, held_pool, streamed_pool, held.rows.field, place,
+                random_bits(task.key, drawn)
             )
-        draws += size
-        for n in range(count * part // parts, count * (part + 1) // parts):
-            place = below(random_bits(~block.key, n), size + 1)
-            mixed[size] = mixed[place]
-            mixed[place] = positives[n]
-            mixed[place].value = positives[n].value * rule.gain + rule.offset
-            size += 1
-        loss += sweep(mixed, size, users.rows, items.rows, on_targets, users.factors.shape[1])
+            drawn += length
+        else:
+            piece += stride - (pieces if piece + stride >= pieces else 0)
+            prefetch_row(<const float*>&positives[(piece + 4 * stride) % pieces * PIECE], 4 * PIECE)
+            length = min(PIECE, count - piece * PIECE)
+            for n in range(length):
+                one = positives[piece * PIECE + n]
+                mixed[size + n] = Triplet(one.user, one.item, one.value * rule.gain + rule.offset)
+            taken += length
+        size += length
+        if size >= MIXED or (taken == count and drawn == task.negatives):
+            loss += sweep(mixed, size, held.rows, streamed.rows, on_targets, held.factors.shape[1])
+            size = 0
     return loss
 
 
-def run_blocks(
-    const Triplet[::1] ratings, const Block[::1] blocks, Side users, Side items, Rule rule,
-    int64_t claim, int64_t[::1] claims_made, double[::1] losses
-):
-    """Claim `claim` blocks at a time and run them, until none is left.
+cdef double run_task(
+    const Triplet* ratings, const Task* task, Side held, Side streamed, Rule rule
+) noexcept nogil:
+    cdef int64_t start = task.start, count
+    cdef double loss = 0
+    if task.negatives:
+        return sweep_with_negatives(ratings + start, task, held, streamed, rule)
+    while start < task.stop:
+        count = min(SWEEP, task.stop - start)
+        loss += sweep(ratings + start, count, held.rows, streamed.rows, rule, held.factors.shape[1])
+        start += count
+    return loss
 
-    Any number of threads may call this with the same arguments.
-    """
-    cdef int64_t first, n
-    cdef Block block
+
+def run_tasks(
+    const Triplet[::1] ratings, const Task[::1] tasks, Queue queue, Side held, Side streamed,
+    const Rule[::1] rules, double[::1] losses
+):
+    """Run tasks from the queue until none is left. Any number of threads may call this at once."""
+    cdef int64_t n
     cdef unsigned mode
     with nogil:
         mode = flush_denormals()
-        first = atomic_take(&claims_made[0]) * claim
-        while first < blocks.shape[0]:
-            for n in range(first, min(first + claim, blocks.shape[0])):
-                block = blocks[n]
-                users.enter(block.user_stripe, block.round, rule)
-                items.enter(block.item_stripe, block.round, rule)
-                if block.negatives:
-                    losses[n] = sweep_with_negatives(
-                        &ratings[block.start], block, users, items, rule
-                    )
-                else:
-                    losses[n] = sweep(
-                        &ratings[block.start], block.stop - block.start,
-                        users.rows, items.rows, rule, users.factors.shape[1]
-                    )
-                atomic_publish(&users.rounds_done[block.user_stripe], block.round + 1)
-                atomic_publish(&items.rounds_done[block.item_stripe], block.round + 1)
-            first = atomic_take(&claims_made[0]) * claim
+        n = queue.next(-1)
+        while n >= 0:
+            losses[n] = run_task(&ratings[0], &tasks[n], held, streamed, rules[tasks[n].epoch])
+            n = queue.next(n)
         restore_denormals(mode)
 
 

@@ -2,12 +2,18 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 
 cdef extern from "system.h" nogil:
-    int64_t atomic_take(int64_t* counter)
+    bint atomic_replace(int64_t* counter, int64_t expected, int64_t value)
     int64_t atomic_read(int64_t* counter)
     void atomic_publish(int64_t* counter, int64_t value)
-    void yield_thread()
+    void relax()
+    void nap()
     bint has_avx2()
     bint has_avx512()
+
+
+cdef enum:
+    RUNS = 4  # that the SGD kernel interleaves
+    LONGEST_RUN = 32  # ratings, after which a held row shrinks
 
 
 ctypedef struct Triplet:

@@ -12,7 +12,20 @@ cdef extern from "vector.h" nogil:
     vec vnonnegative(vec a)
     float vsum(vec a)
     bint vany_above(vec a, vec b)
+    ctypedef struct quad:
+        pass
+    quad qmake(float a, float b, float c, float d)
+    quad qsplat(float a)
+    void qstore(float* target, quad a)
+    void qscatter(float** targets, quad a)
+    void qload_pairs(float** sources, quad* firsts, quad* seconds)
+    quad qsub(quad a, quad b)
+    quad qmul(quad a, quad b)
+    quad qdiv(quad a, quad b)
+    quad qfma(quad a, quad b, quad c)
+    quad vsums(const vec* four)
     void prefetch(const void* address)
+    void prefetch_to_write(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned mode)
 

@@ -12,22 +12,25 @@ from funkrec.linalg.rows import Rows
 
 
 class Panels:
-    """Item factors, laid out for the scoring kernel."""
+    """Item factors, as they come or in another order, laid out for the scoring kernel."""
 
-    def __init__(self, factors: np.ndarray) -> None:
+    def __init__(self, factors: np.ndarray, order: np.ndarray | None = None) -> None:
         size = kernels.scoring.PANEL_ITEMS
         self.items, rank = factors.shape
-        self._panels = aligned_zeros(-(-self.items // size), rank * size).reshape(-1, rank, size)
+        self.array = aligned_zeros(-(-self.items // size), rank * size).reshape(-1, rank, size)
 
         def fill(at: slice) -> None:
-            kernels.scoring.fill_panels(factors[at.start * size : at.stop * size], self._panels[at])
+            rows = slice(at.start * size, at.stop * size)
+            kernels.scoring.fill_panels(
+                factors[rows if order is None else order[rows]], self.array[at]
+            )
 
-        parallel_map(fill, spans(len(self._panels), 256))
+        parallel_map(fill, spans(len(self.array), 256))
 
     def scores(self, queries: np.ndarray, offsets: np.ndarray, item_offsets: Any) -> np.ndarray:
         """Each query's dot product with each item, plus the query's and the item's offset."""
-        scores = np.empty((len(queries), self._panels.shape[0] * self._panels.shape[2]), np.float32)
-        kernels.scoring.score_items(queries, offsets, self._panels, item_offsets, scores)
+        scores = np.empty((len(queries), self.array.shape[0] * self.array.shape[2]), np.float32)
+        kernels.scoring.score_items(queries, offsets, self.array, item_offsets, scores)
         return scores[:, : self.items]
 
 

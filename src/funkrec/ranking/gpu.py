@@ -31,14 +31,19 @@ class GpuSearch:
         return [self._cupy.asarray(part) for part in (rows.offsets, rows.columns, rows.values)]
 
     def best(
-        self, probes: Probes, n: int, hidden: list[CSR], is_allowed: np.ndarray | None
+        self,
+        probes: Probes,
+        n: int,
+        hidden: list[tuple[CSR, np.ndarray]],
+        is_allowed: np.ndarray | None,
     ) -> Best:
         cupy, people = self._cupy, len(probes.vectors)
         offsets = np.full(self._width, -np.inf, np.float32)
         listable = True if is_allowed is None else is_allowed
         np.copyto(offsets[: len(self._index.offsets)], self._index.offsets, where=listable)
         added = [] if probes.bonuses is None else [probes.bonuses]
-        added += [rows.with_values(np.full(rows.size, -np.inf, np.float32)) for rows in hidden]
+        for rows in (matrix.take(lines) for matrix, lines in hidden):
+            added.append(rows.with_values(np.full(rows.size, -np.inf, np.float32)))
         vectors, item_offsets = cupy.asarray(probes.vectors), cupy.asarray(offsets)
         entries, picks = ([*map(self._uploaded, some)] for some in (added, probes.picks))
         best, top = cupy.empty((people, n), np.int32), cupy.empty((people, n), np.float32)

@@ -1,8 +1,8 @@
 """Scores that are dot products plus sparse parts, in a form that can be searched as a whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,15 @@ class Index:
     offsets: np.ndarray
     tables: Sequence[CSR] = ()
     gain: float = 0.0
-    prepared: dict[str, Any] = field(default_factory=dict)  # what searches keep, by device
+    has_bonuses: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def is_dense(self) -> bool:
+        return not (self.tables or self.has_bonuses)
 
     def scores(self, probes: Probes, items: Items) -> np.ndarray:
         scores = self.rows.scores(probes.vectors, probes.offsets, self.offsets, items)

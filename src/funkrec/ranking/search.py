@@ -2,64 +2,104 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from funkrec import kernels
 from funkrec.core.gpu import Device
 from funkrec.core.parallel import parallel_map, spans, thread_count
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.panels import Panels
 from funkrec.ranking.filters import Filter
 from funkrec.ranking.gpu import GpuSearch
 from funkrec.ranking.index import Index, Probes
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import Best, no_lists
+from funkrec.ranking.ranker import GATHERED_SHARE, Best, no_lists
 
 FEWEST_FOR_GPU = 64  # people: for fewer, the trip takes longer than the work
 BATCH = 1 << 13  # people
 BATCH_PLACES = 1 << 22
+BATCH_SCORES = 1 << 28  # that a thread works out if it can rule out none: Ctrl-C waits for them
 
 
-@dataclass
+@dataclass(frozen=True)
 class Search:
     index: Index
     probes: Callable[[Query], Probes]  # for people who all have a history
     device: Device
 
-    def suits(self, query: Query, choice: Filter) -> bool:
-        """Candidates for each person are quicker scored one by one."""
-        is_open = not isinstance(choice.allowed, CSR)
-        return is_open and self.device == "cuda" and len(query) >= FEWEST_FOR_GPU
+    def searcher_for(self, people: int, choice: Filter) -> Any:
+        """What suits this question, or None where scoring candidates or everything is as quick."""
+        if isinstance(choice.allowed, CSR):
+            return None
+        if self.device == "cuda" and people >= FEWEST_FOR_GPU:
+            return self.on_gpu
+        if choice.allowed is not None and GATHERED_SHARE * len(choice.allowed) <= self.index.width:
+            return None
+        return self.on_cpu if self.index.is_dense else None
+
+    @cached_property
+    def on_gpu(self) -> GpuSearch:
+        return GpuSearch(self.index)
+
+    @cached_property
+    def on_cpu(self) -> Any:
+        """With the items of the highest bounds first, for a person whose norm is like theirs."""
+        rows, offsets = self.index.rows.whole, self.index.offsets
+        norms = np.sqrt(np.einsum("ik,ik->i", rows, rows))
+        order = np.argsort(-offsets - norms * np.quantile(norms[:: len(norms) // 999 + 1], 0.9))
+        size = kernels.scoring.PANEL_ITEMS
+
+        def in_panels(values: np.ndarray, padding: float) -> np.ndarray:
+            return np.pad(values, (0, -len(values) % size), constant_values=padding).reshape(
+                -1, size
+            )
+
+        return kernels.search.Searcher(
+            Panels(rows, order).array,
+            *(in_panels(offsets[order], -np.inf), in_panels(norms[order], 0)),
+            *(in_panels(order.astype(np.int32), -1), np.abs(offsets).max()),
+        )
 
     def best(
         self,
+        searcher: Any,
         query: Query,
         n: int,
         choice: Filter,
         exclude_seen: bool,
         threads: int | None,
-        for_strangers: Callable[[Query, Filter], Best],
     ) -> Best:
-        if self.device not in self.index.prepared:
-            self.index.prepared[self.device] = GpuSearch(self.index)
-        searcher, width = self.index.prepared[self.device], len(self.index.offsets)
-        best, scores = no_lists(len(query), n := min(n, width))
-        known, is_allowed = np.arange(len(query)), choice.mask(width)
-        if (is_stranger := query.strangers()) is not None:
-            known, lines = known[~is_stranger], known[is_stranger]
-            found, top = for_strangers(query.take(lines), choice.take(lines))
-            best[lines] = -1
-            best[lines, : found.shape[1]], scores[lines, : found.shape[1]] = found, top
+        """For people who all have a history."""
+        is_allowed = choice.mask(self.index.width)
 
-        def prepare(lines: np.ndarray) -> Any:
-            people, excluded = query.take(lines), choice.take(lines).excluded
-            hidden = [excluded] if isinstance(excluded, CSR) else []
-            if exclude_seen and (seen := people.seen()):
-                hidden.append(seen[0].take(seen[1]))
-            return lines, self.probes(people), hidden
+        def arguments(people: Query, excluded: Any) -> tuple:
+            hidden = [seen] if exclude_seen and (seen := people.seen()) else []
+            if isinstance(excluded, CSR):
+                hidden.append((excluded, np.arange(excluded.height, dtype=np.int32)))
+            return self.probes(people), n, hidden, is_allowed
 
-        batches = [known[at] for at in spans(len(known), min(BATCH, BATCH_PLACES // (n + 1) + 1))]
-        for at in spans(len(batches), thread_count(threads)):
-            for lines, probes, hidden in parallel_map(prepare, batches[at], threads):
-                best[lines], scores[lines] = searcher.best(probes, n, hidden, is_allowed)
+        if len(query) == 1:  # a list for one user takes only microseconds
+            return searcher.best(*arguments(query, choice.excluded))
+        best, scores = no_lists(len(query), n)
+        size, count = min(BATCH, BATCH_PLACES // n + 1), thread_count(threads)
+
+        def prepare(at: slice) -> tuple[slice, tuple]:
+            return at, arguments(query.take(at), choice.take(at).excluded)
+
+        def fill(at: slice, prepared: tuple) -> None:
+            best[at], scores[at] = searcher.best(*prepared)
+
+        if isinstance(searcher, GpuSearch):  # threads prepare, and this one alone uses the device
+            batches = spans(len(query), size)
+            for some in spans(len(batches), count):
+                for batch in parallel_map(prepare, batches[some], threads):
+                    fill(*batch)
+        else:
+            size = min(
+                size, max(len(query) // (4 * count), 192), BATCH_SCORES // self.index.width + 1
+            )
+            parallel_map(lambda at: fill(*prepare(at)), spans(len(query), size), threads)
         return best, scores

@@ -6,23 +6,23 @@ carries a count of its steps: when Dask replays a task after losing a worker, th
 and the client starts again from the last state that it gathered.
 """
 
-import math
 import time
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from funkrec.core.checks import import_extra
-from funkrec.data.blocks import Blocks, power_of_two_below
+from funkrec.data.blocks import Blocks
 from funkrec.data.ratings import Ratings
 from funkrec.files.store import Store, open_store
 from funkrec.kernels import instruction_sets
 from funkrec.training.checkpoint import Throttle
-from funkrec.training.runner import Rule, Shard
-from funkrec.training.schedule import in_squares
+from funkrec.training.runner import Shard
+from funkrec.training.schedule import group_bounds, in_squares
 from funkrec.training.threads import ThreadRunner, run_tasks
 
 ATTEMPTS = 5  # in a row, without finishing an epoch
@@ -64,15 +64,22 @@ def _open_blocks(job: Job) -> Blocks:
 
 
 def _run_square(
-    job: Job, tasks: np.ndarray, rule: Rule, step: int, users: Travelling, items: Travelling
+    job: Job,
+    tasks: np.ndarray,
+    rules: np.ndarray,
+    steps: tuple[int, int],
+    users: Travelling,
+    items: Travelling,
 ) -> tuple[Travelling, Travelling, np.ndarray]:
-    if users.steps != step or items.steps != step:
+    if (users.steps, items.steps) != steps:
         raise StaleStripes
     users.steps = items.steps = -1
     threads = import_extra("distributed", "cluster").get_worker().state.nthreads
     blocks = _open_blocks(job)
-    losses = run_tasks(blocks, tasks, users.shard, items.shard, rule, threads, job.instruction_set)
-    return Travelling(users.shard, step + 1), Travelling(items.shard, step + 1), losses
+    losses = run_tasks(
+        blocks, tasks, (users.shard, items.shard), rules, threads, job.instruction_set
+    )
+    return Travelling(users.shard, steps[0] + 1), Travelling(items.shard, steps[1] + 1), losses
 
 
 class ClusterRunner(ThreadRunner):
@@ -82,24 +89,25 @@ class ClusterRunner(ThreadRunner):
         if not isinstance(store, Store):
             raise TypeError("a cluster trains from a store that its workers can read: see prepare")
         super().__init__(store, *arguments)
-        self.client, self.store = client, store
+        self.client, self.store, self.epochs_at_once = client, store, 1
         client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
         own = instruction_sets()
         allowed = own[: own.index(self.instruction_set) + 1]
         answers = client.run(instruction_sets, on_error="return").values()
         theirs = [sets for sets in answers if isinstance(sets, list)]  # one may just have died
         self.instruction_set = [one for one in allowed if all(one in sets for sets in theirs)][-1]
-        self._since_gather: list[tuple[np.ndarray, Rule]] = []
+        self._since_gather: list[tuple[np.ndarray, np.ndarray]] = []
         self._remote: list[list[Any]] = []  # futures of user and item groups
         self._homes: list[str] = []
-        self._step, self._throttle, self._gathered_at = 0, Throttle(), time.monotonic()
+        self._steps: list[list[int]] = []  # that each of those groups has taken
+        self._throttle, self._gathered_at = Throttle(), time.monotonic()
 
-    def run_tasks(self, tasks: np.ndarray, rule: Rule) -> np.ndarray:
+    def run_tasks(self, tasks: np.ndarray, rules: np.ndarray) -> np.ndarray:
         is_old = time.monotonic() - self._gathered_at > LEAST_SECONDS_BETWEEN_GATHERS
         if is_old and self._throttle.is_due():
             self.gather()
-        losses = self._surviving_losses(lambda: self.client.gather(self._submit(tasks, rule)))
-        self._since_gather.append((tasks, rule))
+        losses = self._surviving_losses(lambda: self.client.gather(self._submit(tasks, rules)))
+        self._since_gather.append((tasks, rules))
         return np.concatenate(losses)
 
     def gather(self) -> None:
@@ -115,7 +123,7 @@ class ClusterRunner(ThreadRunner):
 
     def _fetch(self) -> list[list[Travelling]]:
         sides = self.client.gather(self._remote)
-        if any(group.steps != self._step for side in sides for group in side):
+        if [[group.steps for group in side] for side in sides] != self._steps:
             raise StaleStripes
         return sides
 
@@ -131,8 +139,8 @@ class ClusterRunner(ThreadRunner):
             try:
                 if not self._remote:
                     self._scatter()
-                    for tasks, rule in self._since_gather:
-                        self.client.gather(self._submit(tasks, rule))
+                    for tasks, rules in self._since_gather:
+                        self.client.gather(self._submit(tasks, rules))
                 return action()
             except (StaleStripes, CancelledError, KilledWorker, OSError) as error:
                 # A closed or timed-out connection is an OSError too, but names no file.
@@ -143,19 +151,15 @@ class ClusterRunner(ThreadRunner):
                     raise ConnectionError(f"the cluster lost workers {ATTEMPTS} times") from error
 
     def _groups(self) -> list[list[Shard]]:
-        side = self.blocks.stripes // len(self._homes)
+        bounds = group_bounds(self.blocks, len(self._homes))
         return [
-            [shard.part(first, first + side) for first in range(0, self.blocks.stripes, side)]
-            for shard in (self.users, self.items)
+            [shard.part(*stripes) for stripes in pairwise(edges)]
+            for shard, edges in zip((self.users, self.items), bounds, strict=True)
         ]
 
     def _scatter(self) -> None:
-        workers = sorted(self.client.nthreads())
-        # With a number of workers that is no power of two, more groups share out more evenly.
-        groups = power_of_two_below(len(workers))
-        groups = min(groups if groups == len(workers) else 8 * groups, self.blocks.stripes)
-        self._homes = [workers[group % len(workers)] for group in range(groups)]
-        self._step = 0
+        self._homes = sorted(self.client.nthreads())[: self.blocks.stripes]
+        self._steps = [[0] * len(self._homes) for _ in ("users", "items")]
         self._remote = [
             [
                 self.client.scatter(Travelling(shard), workers=[home], hash=False, timeout=2)
@@ -164,20 +168,19 @@ class ClusterRunner(ThreadRunner):
             for side in self._groups()
         ]
 
-    def _submit(self, tasks: np.ndarray, rule: Rule) -> list[Any]:
+    def _submit(self, tasks: np.ndarray, rules: np.ndarray) -> list[Any]:
         job = Job(str(self.store.path), self.store.fingerprint(), self.instruction_set)
         users, items = self._remote
-        side, losses = math.isqrt(len(tasks)) // len(users), []
-        for square in in_squares(tasks, side):
-            user, item = square["user_stripe"][0] // side, square["item_stripe"][0] // side
-            step = self._step + int(square["round"][0]) // side
+        losses = []
+        for user, item, square in in_squares(self.blocks, tasks, len(users)):
+            steps = self._steps[0][user], self._steps[1][item]
+            self._steps[0][user], self._steps[1][item] = steps[0] + 1, steps[1] + 1
             at_home = {"workers": [self._homes[user]], "allow_other_workers": True, "pure": False}
             done = self.client.submit(
-                _run_square, job, square, rule, step, users[user], items[item], **at_home
+                _run_square, job, square, rules, steps, users[user], items[item], **at_home
             )
             users[user], items[item], loss = self.client.map(
                 getitem, [done] * 3, range(3), **at_home
             )
             losses.append(loss)
-        self._step += len(users)
         return losses

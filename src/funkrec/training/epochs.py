@@ -62,7 +62,9 @@ def train(
 
     with checkpoint or nullcontext(), Progress("Training", plan.epochs) as progress:
         while len(history) < plan.epochs and not (validation and validation.has_stalled(history)):
-            history.append(_run_epoch(plan, runner, history))
+            _run_epochs(
+                plan, runner, history, 1 if validation or checkpoint else runner.epochs_at_once
+            )
             if validation:
                 runner.gather()
                 score = validation.measure(runner.users, runner.items)
@@ -78,17 +80,16 @@ def train(
     return learnt
 
 
-def _run_epoch(plan: Plan, runner: Runner, history: list[dict[str, float]]) -> dict[str, float]:
-    epoch = plan.epoch(len(history))
-    loss, number = runner.run_epoch(epoch), len(history) + 1
-    first_loss = (history[0]["train_rmse"] / plan.unit) ** 2 if history else 0
-    if not (math.isfinite(loss) and loss <= RUNAWAY * max(plan.starting_loss, first_loss)):
-        raise diverged(number, plan)
-    return {
-        "epoch": number,
-        "learning_rate": epoch.rule["rate"],
-        "train_rmse": plan.unit * loss**0.5,
-    }
+def _run_epochs(plan: Plan, runner: Runner, history: list[dict[str, float]], most: int) -> None:
+    epochs = [plan.epoch(number) for number in range(len(history), plan.epochs)[:most]]
+    for epoch, loss in zip(epochs, runner.run_epochs(epochs), strict=True):
+        number, rate = len(history) + 1, epoch.rule["rate"]
+        first_loss = (history[0]["train_rmse"] / plan.unit) ** 2 if history else 0
+        if not (math.isfinite(loss) and loss <= RUNAWAY * max(plan.starting_loss, first_loss)):
+            raise diverged(number, plan)
+        history.append(
+            {"epoch": number, "learning_rate": rate, "train_rmse": plan.unit * loss**0.5}
+        )
 
 
 def diverged(epoch: int, plan: Plan) -> DivergenceError:

@@ -12,14 +12,10 @@ from funkrec.core.gpu import WARP, check_gpu_memory, compile_kernels, require_cu
 from funkrec.data.ratings import Ratings
 from funkrec.linalg.csr import CSR
 from funkrec.training.pieces import LONGEST_PIECE, Turn, rounds_of
-from funkrec.training.runner import Epoch, Exposure, Shard
+from funkrec.training.runner import Epoch, Exposure, Shard, as_records
 
 ROUNDS = 16  # more come closer to plain SGD, and keep the users of a round in the cache
 LANE_FLOATS = 8
-RULE = np.dtype(
-    [(name, np.float32) for name in ("rate", "bias_rate", "gain", "offset", "regularization")]
-    + [(name, np.float32) for name in ("prior_strength", "bias_prior_strength", "nonnegative")]
-)
 
 
 class Side(NamedTuple):
@@ -47,6 +43,7 @@ def memory_needed(matrix: CSR, bounds: np.ndarray, width: int, steps: float) -> 
 
 class GpuRunner:
     instruction_set = "cuda"
+    epochs_at_once = 1
 
     def __init__(
         self, ratings: Ratings, rank: int, exposures: tuple[Exposure, Exposure], *_: Any
@@ -76,14 +73,14 @@ class GpuRunner:
         self._losses, self._loss_starts = cupy.empty(starts[-1], np.float32), starts
         self._steps = sum(turn.steps for turn in turns)
 
-    def run_epoch(self, epoch: Epoch) -> float:
+    def run_epochs(self, epochs: list[Epoch]) -> list[float]:
+        (epoch,), rule = epochs, as_records(epochs)
         if not self._sides:  # only now, since the shards are set after they are made
             self._sides = [
                 Side(*map(self._cupy.asarray, (one.factors, one.biases, one.inverse_counts)))
                 for one in (self.users, self.items)
             ]
         (users, items), random = self._sides, np.random.default_rng(epoch.seed)
-        rule = np.array([tuple(epoch.rule[name] for name in RULE.names or ())], RULE)
         for number in random.permutation(len(self._rounds)).tolist():
             pools = self._item_pool, self._user_pools[number]
             for side, (own, other) in enumerate([(users, items), (items, users)]):
@@ -91,7 +88,7 @@ class GpuRunner:
                 draws = pools[side], np.int32(len(pools[side])), key
                 losses = self._losses[self._loss_starts[2 * number + side] :]
                 self._run_turn(self._rounds[number][side], own, other, draws, rule, losses)
-        return float(self._losses.sum(dtype=np.float64)) / self._steps
+        return [float(self._losses.sum(dtype=np.float64)) / self._steps]
 
     def _run_turn(
         self, turn: Turn, own: Side, other: Side, draws: tuple, rule: np.ndarray, losses: Any

@@ -65,14 +65,15 @@ class Objective:
         return (0.035, 5.0) if self.settings.biases else (0.05, 0.2)
 
     @property
-    def regularization(self) -> float:
-        given = self.settings.regularization
-        return self.default_shrinkage[0] if given is None else given
+    def folding_shrinkage(self) -> tuple[float, float]:
+        return self.default_shrinkage
 
-    @property
-    def prior_strength(self) -> float:
-        given = self.settings.prior_strength
-        return self.default_shrinkage[1] if given is None else given
+    def shrinkage(self, defaults: tuple[float, float]) -> tuple[float, float]:
+        """The regularization and the prior's strength."""
+        constant, prior = self.settings.regularization, self.settings.prior_strength
+        return defaults[0] if constant is None else constant, defaults[
+            1
+        ] if prior is None else prior
 
     def line(self) -> tuple[float, float]:
         """The gain and the offset that turn a rating into the kernel's target."""
@@ -104,6 +105,7 @@ class Objective:
         mean_square = (self.trainset.mean_rating * gain + offset) ** 2 + (
             self.trainset.deviation * gain
         ) ** 2
+        regularization, prior_strength = self.shrinkage(self.default_shrinkage)
         return Plan(
             epochs=settings.epochs,
             seed=settings.seed,
@@ -113,8 +115,8 @@ class Objective:
             rule={
                 "gain": gain,
                 "offset": offset,
-                "regularization": self.regularization,
-                "prior_strength": self.prior_strength,
+                "regularization": regularization,
+                "prior_strength": prior_strength,
                 "nonnegative": settings.nonnegative,
             },
             unit=self.unit,
@@ -124,9 +126,10 @@ class Objective:
 
     def folding(self, side: str, population: Population) -> Ridge:
         rank, has_bias = population.state.item_factors.shape[1], self.settings.biases
+        regularization, prior_strength = self.shrinkage(self.folding_shrinkage)
         # Without any shrinkage, a few ratings would not determine a new row.
-        strength = max(self.prior_strength, 0.01) * self.unit
-        per_rating = self.regularization * (1 + self.negatives_per_rating) * self.unit
+        strength = max(prior_strength, 0.01) * self.unit
+        per_rating = regularization * (1 + self.negatives_per_rating) * self.unit
         return Ridge(
             *(side, population, self.targets),
             precision=np.diag([strength] * rank + [BIAS_PRIOR_STRENGTH if has_bias else 1]),
@@ -148,9 +151,18 @@ class Ranking(Objective):
     centre = 0.0
 
     @property
+    def _prior_share(self) -> float:
+        """In a handful of pairs, a full prior would leave nothing but the biases."""
+        return min(self.trainset.pairs_at_fit / 1000, 1)
+
+    @property
     def default_shrinkage(self) -> tuple[float, float]:
-        # In a handful of pairs, a full prior would leave nothing but the biases.
-        return 0.007, 3.0 * min(self.trainset.pairs_at_fit / 1000, 1)
+        return 0.009, 2.5 * self._prior_share
+
+    @property
+    def folding_shrinkage(self) -> tuple[float, float]:
+        """A saved blend's weights were learnt with this, so its lists depend on it."""
+        return 0.007, 3.0 * self._prior_share
 
     def line(self) -> tuple[float, float]:
         return self.trainset.preference_line

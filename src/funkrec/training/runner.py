@@ -7,7 +7,13 @@ import numpy as np
 
 from funkrec.core.arrays import aligned, aligned_zeros, checksum, offsets_of, padded_width
 
-Rule = dict[str, Any]  # the fields of `Rule` in `_sgd.pyx`
+Rule = dict[str, Any]
+# The fields of `Rule` in `_sgd.pyx` and in `sweep.cu`.
+RULE = np.dtype(
+    [(name, np.float32) for name in ("rate", "bias_rate", "gain", "offset", "regularization")]
+    + [("prior_strength", np.float32), ("bias_prior_strength", np.float32)]
+    + [("nonnegative", np.int32)]
+)
 
 
 class Exposure(NamedTuple):
@@ -20,7 +26,13 @@ class Exposure(NamedTuple):
 class Epoch(NamedTuple):
     rule: Rule
     negatives: int  # random pairs to learn as zeros
-    seed: tuple[int, int]  # decides their choice, and the order of the work
+    seed: tuple[int, int]  # decides their choice
+
+
+def as_records(epochs: list[Epoch]) -> np.ndarray:
+    """Their rules, as kernels take them."""
+    with np.errstate(over="ignore"):  # an absurd rate is reported as divergence
+        return np.array([tuple(map(epoch.rule.get, RULE.names or ())) for epoch in epochs], RULE)
 
 
 class Runner(Protocol):
@@ -33,9 +45,10 @@ class Runner(Protocol):
     users: "Shard"
     items: "Shard"
     instruction_set: str  # names the kernel, on which the bits depend
+    epochs_at_once: int  # the most that it takes
 
-    def run_epoch(self, epoch: Epoch) -> float:
-        """Returns the mean squared error of its updates."""
+    def run_epochs(self, epochs: list[Epoch]) -> list[float]:
+        """Returns the mean squared error of each one's updates."""
 
     def gather(self) -> None:
         """Bring `users` and `items` up to date."""
@@ -55,7 +68,7 @@ class Shard:
     @classmethod
     def zeros(cls, rank: int, exposure: Exposure, bounds: np.ndarray) -> "Shard":
         updates, slots = exposure
-        states = aligned_zeros(len(updates), 4)
+        states = aligned_zeros(len(updates), 2)
         states[:, 1] = 1 / np.maximum(updates, 1)
         pool = np.repeat(np.arange(len(slots) + 1, dtype=np.int32), np.append(slots, 1))
         factors = aligned_zeros(len(updates), padded_width(rank))
@@ -84,11 +97,11 @@ class Shard:
     def fingerprint(self) -> int:
         return checksum(self.factors) ^ checksum(self.biases)
 
-    def for_kernel(self, sgd: Any, first_round: int) -> Any:
+    def for_kernel(self, sgd: Any, field: int) -> Any:
         self.factors, self.states = (
             aligned(self.factors),
             np.require(self.states, None, ["C", "A", "W"]),
         )
-        stripes = self.bounds, self.pool, self.pool_bounds
-        rounds_done = np.full(len(self.bounds), first_round, np.int64)
-        return sgd.Side(self.factors, self.states, self.first_row, stripes, rounds_done)
+        return sgd.Side(
+            field, self.factors, self.states, self.first_row, self.pool, self.pool_bounds
+        )

@@ -1,42 +1,59 @@
-"""The one order in which threads, stores and clusters run the blocks."""
+"""The one order in which threads, stores and clusters run the blocks.
+
+Block (a, b), of streamed stripe a and held stripe b, belongs to round (a + b) mod S. It needs only
+the two blocks of the round before that share its stripes, so a round's S blocks can run at once.
+Any order that respects this gives the same bits.
+"""
 
 import numpy as np
 
 from funkrec.data.blocks import Blocks
 
-# The fields of `Block` in `_sgd.pyx`.
+# The fields of `Task` in `_sgd.pyx`.
 TASK = np.dtype(
-    [(name, np.int64) for name in ("start", "stop", "round", "user_stripe", "item_stripe")]
-    + [("negatives", np.int64), ("key", np.uint64)]
+    [
+        *[("start", np.int64), ("stop", np.int64), ("stripes", np.int64, 2)],
+        *[("epoch", np.int64), ("negatives", np.int64), ("key", np.uint64)],
+    ]
 )
 
 
-def schedule(blocks: Blocks, random: "np.random.Generator") -> np.ndarray:
-    """One epoch's tasks, round after round. Round k runs the blocks (i, i XOR k XOR m).
+def schedule(blocks: Blocks) -> np.ndarray:
+    """An epoch's tasks, in the order that is best for one thread.
 
-    A block needs only the two blocks of the round before that share its stripes. Any order
-    that respects this gives the same bits.
+    It keeps a streamed stripe in the cache: first for its blocks with a + b >= S, and in a second
+    pass for the others.
     """
-    tasks = np.zeros(blocks.stripes**2, TASK)
-    tasks["round"], tasks["user_stripe"] = np.divmod(np.arange(len(tasks)), blocks.stripes)
-    tasks["item_stripe"] = tasks["user_stripe"] ^ tasks["round"] ^ random.integers(blocks.stripes)
+    streamed, held = np.divmod(np.arange(blocks.stripes**2), blocks.stripes)
+    order = np.argsort(streamed + held < blocks.stripes, kind="stable")
+    tasks = np.zeros(len(order), TASK)
+    tasks["stripes"][:, blocks.held] = held[order]
+    tasks["stripes"][:, 1 - blocks.held] = streamed[order]
     numbers = block_numbers(blocks, tasks)
     tasks["start"], tasks["stop"] = blocks.starts[numbers], blocks.starts[numbers + 1]
-    tasks["key"] = random.bit_generator.random_raw(len(tasks))
     return tasks
 
 
 def block_numbers(blocks: Blocks, tasks: np.ndarray) -> np.ndarray:
-    return tasks["user_stripe"] * blocks.stripes + tasks["item_stripe"]
+    return tasks["stripes"][:, 0] * blocks.stripes + tasks["stripes"][:, 1]
 
 
-def in_squares(tasks: np.ndarray, side: int) -> np.ndarray:
-    """Tasks regrouped as one line per aligned square of side x side blocks, in a valid order.
+def group_bounds(blocks: Blocks, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where to cut the users' and the items' stripes. They mirror each other, for whole squares."""
+    bounds = np.arange(groups + 1) * blocks.stripes // groups
+    return bounds, blocks.stripes - bounds[::-1]
 
-    Over `side` aligned rounds, `side` aligned user stripes meet just `side` item stripes. So a
-    square can run alone: within one core's cache, or on another machine.
+
+def in_squares(blocks: Blocks, tasks: np.ndarray, groups: int) -> list[tuple[int, int, np.ndarray]]:
+    """An epoch as groups of users and of items, each pair with its tasks, in a valid order.
+
+    Such a square can run alone, on another machine. Those on the diagonal come in two halves.
     """
-    rounds, stripes = tasks["round"], tasks["user_stripe"]
-    return tasks[np.lexsort((stripes, rounds, stripes // side, rounds // side))].reshape(
-        -1, side**2
+    users, items = (
+        bounds.searchsorted(stripes, "right") - 1
+        for bounds, stripes in zip(group_bounds(blocks, groups), tasks["stripes"].T, strict=True)
     )
+    steps = users + items + 1 - groups * (tasks["stripes"].sum(axis=1) >= blocks.stripes)
+    order = np.argsort(keys := steps * groups + users, kind="stable")
+    squares = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    return [(users[at[0]], items[at[0]], tasks[at]) for at in squares]

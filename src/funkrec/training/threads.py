@@ -6,53 +6,53 @@ import numpy as np
 
 from funkrec import kernels
 from funkrec.core.parallel import parallel_map, spans, thread_count
-from funkrec.data.blocks import Blocks, power_of_two_below
+from funkrec.data.blocks import Blocks
 from funkrec.data.ratings import Ratings
-from funkrec.training.runner import Epoch, Exposure, Rule, Shard
-from funkrec.training.schedule import block_numbers, in_squares, schedule
+from funkrec.kernels._queue import Queue
+from funkrec.training.runner import Epoch, Exposure, Shard, as_records
+from funkrec.training.schedule import block_numbers, schedule
 
-WORK_PER_CALL = 1 << 29  # floats of a row per thread: a fraction of a second, so Ctrl-C is heard
+WORK_PER_CALL = 1 << 30  # floats of a row per thread: a fraction of a second, so Ctrl-C is heard
 LEAST_WORK = 1 << 21  # that is worth starting a thread for
+MOST_EPOCHS_AT_ONCE = 64
+
+
+def updates_of(tasks: np.ndarray) -> np.ndarray:
+    return tasks["stop"] - tasks["start"] + tasks["negatives"]
+
+
+def epochs_at_once(work: float, threads: int) -> int:
+    """Threads start once for several short epochs, and do not wait for each other in between."""
+    return int(np.clip(WORK_PER_CALL * threads / work, 1, MOST_EPOCHS_AT_ONCE))
 
 
 def run_tasks(
     blocks: Blocks,
     tasks: np.ndarray,
-    users: Shard,
-    items: Shard,
-    rule: Rule,
+    shards: tuple[Shard, Shard],
+    rules: np.ndarray,
     threads: int,
     instruction_set: str = kernels.INSTRUCTION_SET,
 ) -> np.ndarray:
-    """Run a square of tasks (a whole epoch is one), and return each block's squared error."""
+    """Run tasks as if one after another, and return each one's squared error."""
     sgd = kernels.load("sgd", instruction_set)
-    stripes = math.isqrt(len(tasks))
-    work = int((tasks["stop"] - tasks["start"] + tasks["negatives"]).sum()) * users.factors.shape[1]
-    threads = max(min(threads, stripes, work // LEAST_WORK), 1)
-    # Squares reuse rows in the cache, but each thread needs several to choose from.
-    side = power_of_two_below(min(4, stripes / (4 * threads)))
-    squares = in_squares(tasks, side)
-    sides = [shard.for_kernel(sgd, tasks["round"].min()) for shard in (users, items)]
-    losses = np.zeros(squares.shape)
+    work = int(updates_of(tasks).sum()) * shards[0].factors.shape[1]
+    threads = max(min(threads, blocks.stripes, work // LEAST_WORK), 1)
+    held, streamed = (shards[side].for_kernel(sgd, side) for side in (blocks.held, 1 - blocks.held))
+    losses = np.zeros(len(tasks))
 
     def run(at: slice) -> None:
-        now, following = squares[at].ravel(), squares[at.stop : 2 * at.stop - at.start].ravel()
+        now, following = tasks[at], tasks[at.stop : 2 * at.stop - at.start]
         blocks.make_ready(block_numbers(blocks, now), block_numbers(blocks, following), threads)
-        shared = (
-            blocks.triplets,
-            now,
-            *sides,
-            rule,
-            side**2,
-            np.zeros(1, np.int64),
-            losses[at].ravel(),
-        )
-        parallel_map(lambda _: sgd.run_blocks(*shared), range(threads), threads)
+        stripes = now["stripes"].T
+        queue = Queue(stripes[1 - blocks.held], stripes[blocks.held], blocks.stripes)
+        shared = blocks.triplets, now, queue, held, streamed, rules, losses[at]
+        parallel_map(lambda _: sgd.run_tasks(*shared), range(threads), threads)
 
     calls = work // (WORK_PER_CALL * threads) + 1
-    for at in spans(len(squares), -(-len(squares) // calls)):
+    for at in spans(len(tasks), -(-len(tasks) // calls)):
         run(at)
-    return losses.ravel()
+    return losses
 
 
 class ThreadRunner:
@@ -68,24 +68,30 @@ class ThreadRunner:
         self.users = Shard.zeros(rank, exposures[0], self.blocks.user_bounds)
         self.items = Shard.zeros(rank, exposures[1], self.blocks.item_bounds)
         self.threads, self.instruction_set = thread_count(threads), instruction_set
+        self._schedule = schedule(self.blocks)
+        work = exposures[0].updates.sum() * self.users.factors.shape[1]
+        self.epochs_at_once = epochs_at_once(work, self.threads)
 
-    def run_epoch(self, epoch: Epoch) -> float:
-        tasks = schedule(self.blocks, np.random.default_rng(epoch.seed))
-        if epoch.negatives:
+    def run_epochs(self, epochs: list[Epoch]) -> list[float]:
+        tasks = np.tile(self._schedule, (len(epochs), 1))
+        tasks["epoch"] = np.arange(len(epochs))[:, None]
+        if epochs[0].negatives:
             users, items = (
-                np.diff(shard.pool_bounds) / shard.pool_bounds[-1]
-                for shard in (self.users, self.items)
+                np.diff(shard.pool_bounds)[stripes] / shard.pool_bounds[-1]
+                for shard, stripes in zip(
+                    (self.users, self.items), tasks[0]["stripes"].T, strict=True
+                )
             )
-            shares = users[tasks["user_stripe"]] * items[tasks["item_stripe"]]
-            tasks["negatives"] = np.rint(epoch.negatives * shares)
+            for line, epoch in zip(tasks, epochs, strict=True):
+                line["negatives"] = np.rint(epoch.negatives * users * items)
+                line["key"] = np.random.PCG64(epoch.seed).random_raw(len(line))
+        losses = self.run_tasks(tasks.ravel(), as_records(epochs)).reshape(tasks.shape)
         # fsum is exact, so the total does not depend on how the blocks were grouped.
-        total = math.fsum(self.run_tasks(tasks, epoch.rule))
-        return total / (len(self.blocks.triplets) + int(tasks["negatives"].sum()))
+        return (list(map(math.fsum, losses.tolist())) / updates_of(tasks).sum(axis=1)).tolist()
 
-    def run_tasks(self, tasks: np.ndarray, rule: Rule) -> np.ndarray:
-        return run_tasks(
-            self.blocks, tasks, self.users, self.items, rule, self.threads, self.instruction_set
-        )
+    def run_tasks(self, tasks: np.ndarray, rules: np.ndarray) -> np.ndarray:
+        shards = self.users, self.items
+        return run_tasks(self.blocks, tasks, shards, rules, self.threads, self.instruction_set)
 
     def gather(self) -> None:
         """On one machine, they are always up to date."""

@@ -8,7 +8,7 @@ constexpr unsigned WARP = 0xffffffff;
 
 struct Rule {
     float rate, bias_rate, gain, offset, regularization, prior_strength, bias_prior_strength;
-    float nonnegative;
+    int nonnegative;
 };
 
 // Some of one row's steps. If the row has several pieces, each leaves its result in a slot.

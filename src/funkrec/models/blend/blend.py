@@ -112,7 +112,8 @@ class Blend:
     def index(self, ties: Any = None) -> Index:
         """The ties are small amounts for each item, which are added to its scores."""
         ties = np.zeros(self.signals.width, np.float32) if ties is None else ties
-        return Index(self._item_rows, ties, list(self.signals.tables.values()), self.gain)
+        tables = list(self.signals.tables.values())
+        return Index(self._item_rows, ties, tables, self.gain, self.repeats is not None)
 
     def probes(self, query: People) -> Probes:
         history, weights, bonuses = query.history, self.weights(query), None
