@@ -124,3 +124,13 @@ def test_the_recommender_is_the_zero_filled_reconstruction(small):
 def test_a_decomposition_unpacks():
     u, s, vt = fr.svd(EXAMPLE)
     np.testing.assert_allclose(u * s @ vt, EXAMPLE, atol=1e-12)
+
+
+@pytest.mark.parametrize("tol", [0.1, 0.01, 1e-4])
+def test_values_lie_within_the_tolerance(tol):
+    matrix = sparse.random_array((1500, 900), density=0.02, rng=0)
+    found, exact = fr.svd(matrix, 40, tol=tol), scipy.linalg.svdvals(matrix.toarray())[:40]
+    np.testing.assert_allclose(found.s, exact, rtol=tol)
+    assert_orthonormal(found, 1e-8)
+    with pytest.raises(ValueError, match="tol must be a share"):
+        fr.svd(matrix, 40, tol=0)

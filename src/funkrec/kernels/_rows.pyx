@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from funkrec.kernels.common cimport random_bits
 from funkrec.kernels.vector cimport (
@@ -25,6 +25,15 @@ cdef enum:
     TILE = 8  # lines of a Gram matrix summed in registers
 
 
+cdef inline void add_line(real* target, const real* source, real scale) noexcept nogil:
+    cdef Py_ssize_t k
+    if real is float:
+        add_scaled(target, source, scale, 0, LINE)
+    else:
+        for k in range(LINE):
+            target[k] += scale * source[k]
+
+
 def multiply(
     const int64_t[::1] offsets, const int32_t[::1] columns, const real[::1] values,
     const real[:, ::1] dense, real[:, ::1] product
@@ -41,11 +50,46 @@ def multiply(
                 line = &dense[columns[min(n + AHEAD, last)], 0]
                 prefetch(line)
                 prefetch(line + LINE // 2)
-                line = &dense[columns[n], 0]
-                for k in range(LINE):
-                    total[k] += values[n] * line[k]
+                add_line(total, &dense[columns[n], 0], values[n])
             for k in range(LINE):
                 product[row, k] = total[k]
+
+
+def add_overlaps(const real[:, :, :] basis, const real[:, ::1] block, real[:, :, ::1] overlaps):
+    """Add `part.T @ block` for each part of the basis. All have exactly 16 columns."""
+    cdef real[LINE][LINE] total
+    cdef const real* line
+    cdef int64_t part, row, j, k
+    with nogil:
+        for part in range(basis.shape[0]):
+            memset(total, 0, sizeof(total))
+            for row in range(block.shape[0]):
+                line = &basis[part, row, 0]
+                prefetch(line + AHEAD * LINE)
+                for j in range(LINE):
+                    add_line(total[j], &block[row, 0], line[j])
+            for j in range(LINE):
+                for k in range(LINE):
+                    overlaps[part, j, k] += total[j][k]
+
+
+def subtract_parts(const real[:, :, :] basis, const real[:, :, ::1] overlaps, real[:, ::1] block):
+    """Take `part @ its overlaps` from the block, for each part of the basis."""
+    cdef real[LINE][LINE] weights
+    cdef real[2][LINE] total
+    cdef const real* line
+    cdef int64_t part, row, j
+    with nogil:
+        for part in range(basis.shape[0]):
+            memcpy(weights, &overlaps[part, 0, 0], sizeof(weights))
+            for row in range(block.shape[0]):
+                line = &basis[part, row, 0]
+                prefetch(line + AHEAD * LINE)
+                memset(total, 0, sizeof(total))
+                for j in range(LINE):
+                    add_line(total[j % 2], weights[j], line[j])
+                add_line(total[0], total[1], <real>1)
+                add_line(&block[row, 0], total[0], <real>-1)
 
 
 cdef inline void add_scaled(

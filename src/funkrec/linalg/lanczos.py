@@ -2,27 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import LINE, aligned, aligned_zeros, even_bounds
+from funkrec.core.arrays import aligned, aligned_zeros, even_bounds
 from funkrec.core.parallel import CHUNK, parallel_map, spans
-from funkrec.linalg.decomposition import Decomposition, gram, product_svd
+from funkrec.linalg.basis import BLOCK, Basis, block_gram
+from funkrec.linalg.decomposition import Decomposition, product_svd
 
-BLOCK = LINE  # vectors at a time: a sparse product with a whole cache line costs little more
 # A value's residual, as a share of it. This bounds its error, which is usually near the square.
 TOLERANCE = {"float32": 1e-3, "float64": 1e-5}
 MOST_STEPS = 5000
+MOST_CELLS = 1 << 27  # of a basis that is larger than it must be
 
 Product = Callable[[np.ndarray], np.ndarray]
 
 
-def leading_svd(matrix: Any, rank: int, threads: int | None) -> Decomposition:
+def leading_svd(matrix: Any, rank: int, tol: float | None, threads: int | None) -> Decomposition:
     if matrix.shape[0] < matrix.shape[1]:
-        flipped = leading_svd(matrix.T, rank, threads)
+        flipped = leading_svd(matrix.T, rank, tol, threads)
         return replace(flipped, u=flipped.vt.T, vt=flipped.u.T)
     cells = matrix.ravel("K") if isinstance(matrix, np.ndarray) else matrix.data
     # Squares of the cells must neither overflow nor vanish.
@@ -34,7 +35,7 @@ def leading_svd(matrix: Any, rank: int, threads: int | None) -> Decomposition:
     def gram_times(block: np.ndarray) -> np.ndarray:
         return transposed_times(times(block / size)) / size
 
-    vectors = _leading_eigenvectors(gram_times, matrix.shape[1], rank, matrix.dtype)
+    vectors = _leading_eigenvectors(gram_times, matrix.shape[1], rank, matrix.dtype, tol, threads)
     images = np.empty((matrix.shape[0], rank), matrix.dtype)
     block = aligned_zeros(len(vectors), BLOCK, matrix.dtype)
     for at in spans(rank, BLOCK):
@@ -77,53 +78,49 @@ def _product(matrix: Any, threads: int | None) -> Product:
     return times
 
 
-def _leading_eigenvectors(times: Product, size: int, rank: int, dtype: np.dtype) -> np.ndarray:
+def _leading_eigenvectors(
+    times: Product, size: int, rank: int, dtype: np.dtype, tol: float | None, threads: int | None
+) -> np.ndarray:
     """Of a symmetric matrix that has no negative eigenvalue, as columns."""
-    random = np.random.default_rng(0)
-    room = min(max(3 * rank, rank + 10 * BLOCK), size - BLOCK)
-    basis, projected = np.empty((room, size), dtype), np.zeros((room, room))
-    used, rest, earlier = 0, np.zeros((size, BLOCK), dtype), np.zeros(rank)
+    room = min(
+        max(min(9 * rank // 2, MOST_CELLS // size), 3 * rank, rank + 10 * BLOCK), size - BLOCK
+    )
+    basis, projected = Basis(size, room, dtype, threads), np.zeros((room, room))
+    rest, earlier = np.zeros((size, BLOCK), dtype), np.zeros(rank)
+    coupled, next_check = (
+        0,
+        2 * rank,
+    )  # the newest block's image lies in the basis from `coupled` on
     for _ in range(MOST_STEPS):
-        block = _orthonormal(rest, basis[:used], random)
-        newest = slice(used, used + BLOCK)
-        basis[newest], used = block.T, used + BLOCK
-        rest = times(block)
-        overlaps = basis[:used] @ rest
-        projected[:used, newest] = overlaps
-        rest -= basis[:used].T @ overlaps
-        is_full = used + BLOCK > room
-        if not is_full and (used < 2 * rank or used // BLOCK % 2):
+        rest, used = times(basis.extend(rest)), basis.used
+        newest, is_full = slice(used - BLOCK, used), used + BLOCK > room
+        # Only rounding reaches the other vectors, and `extend` takes that away.
+        projected[:used, newest] = 0
+        projected[coupled:used, newest] = basis.take_from(rest, coupled)
+        coupled = newest.start
+        if not is_full and used < next_check:
             continue
 
         values, mixes = np.linalg.eigh(projected[:used, :used], "U")
         values, mixes = values[::-1], mixes[:, ::-1]
         tails = mixes[newest, :rank]
-        residuals = np.abs(np.sum(tails * (gram(rest) @ tails), axis=0)) ** 0.5
-        allowed = TOLERANCE[dtype.name] * values[:rank] + np.finfo(dtype).eps * values[0] / 10
+        residuals = np.abs(np.sum(tails * (block_gram(rest) @ tails), axis=0)) ** 0.5
+        equal = TOLERANCE[dtype.name] * values[:rank] + np.finfo(dtype).eps * values[0] / 10
+        allowed = equal if tol is None else equal + (tol - TOLERANCE[dtype.name]) * values[:rank]
         kept = (used + rank) // 2 if is_full else None
-        if (residuals <= allowed).all():
+        if not (unsettled := np.count_nonzero(residuals > allowed)):
             # One run finds at most a block of equal values, so look again if there may be more.
             lower = values[BLOCK - 1 : rank]
-            may_hide_more = (values[: len(lower)] - lower <= allowed[BLOCK - 1 :]).any()
+            may_hide_more = (values[: len(lower)] - lower <= equal[BLOCK - 1 :]).any()
             if not may_hide_more or (is_full and (values[:rank] - earlier <= allowed).all()):
-                return basis[:used].T @ mixes[:, :rank].astype(dtype)
+                return basis.mixed(mixes[:, :rank])
             if is_full:
                 kept, earlier, rest = rank, values[:rank], np.zeros_like(rest)
         if kept:
-            kept = min(kept, room - BLOCK)
-            basis[:kept] = mixes[:, :kept].T.astype(dtype) @ basis[:used]
-            projected[:kept, :kept], used = np.diag(values[:kept]), kept
+            kept = min(-(-kept // BLOCK), room // BLOCK - 1) * BLOCK
+            basis.take_from(rest)
+            basis.restart(mixes[:, :kept])
+            projected[:kept, :kept], coupled = np.diag(values[:kept]), 0
+        # A check costs as much as several steps.
+        next_check = basis.used + max(3 * unsettled, 2 * BLOCK, used // 10)
     raise np.linalg.LinAlgError(f"the leading {rank} singular values did not converge")
-
-
-def _orthonormal(block: np.ndarray, basis: np.ndarray, random: "np.random.Generator") -> np.ndarray:
-    """The block, orthonormal and orthogonal to the basis. Lost directions are drawn anew."""
-    for attempt in count():
-        squares, directions = np.linalg.eigh(gram(block))
-        is_lost = squares <= max(1e-12 * squares[-1], 1e-60)
-        block = block @ (directions / np.where(is_lost, np.inf, squares) ** 0.5).astype(block.dtype)
-        if attempt and squares[0] > 0.25:  # the last projection took little, so it was accurate
-            break
-        block[:, is_lost] = random.standard_normal((len(block), is_lost.sum())) / len(block) ** 0.5
-        block -= basis.T @ (basis @ block)
-    return block

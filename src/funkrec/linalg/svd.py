@@ -4,18 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.core.checks import check_memory, check_whole
+from funkrec.core.checks import check_memory, check_share, check_whole
+from funkrec.linalg.basis import BLOCK
 from funkrec.linalg.decomposition import Decomposition, full_svd
-from funkrec.linalg.lanczos import BLOCK, leading_svd
+from funkrec.linalg.lanczos import leading_svd
 
 LAPACK_SIDE = 400  # up to this many rows or columns, computing every value is as quick
 
 
-def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> Decomposition:
+def svd(
+    matrix: Any, rank: int | None = None, *, tol: float | None = None, threads: int | None = None
+) -> Decomposition:
     """The singular value decomposition of a dense or sparse matrix, or its leading `rank` values.
 
     float32 stays float32, and anything else becomes float64. A sparse matrix's absent cells are 0.
+    `tol` is about the share by which the last of the leading values may be off: 0.05 is quick.
     """
+    if tol is not None:
+        check_share("tol", tol)
     matrix = _checked(matrix)
     side = min(matrix.shape)
     rank = side if rank is None else rank
@@ -25,7 +31,7 @@ def svd(matrix: Any, rank: int | None = None, *, threads: int | None = None) -> 
     if not is_small and (
         4 * (rank + BLOCK) <= side or (is_sparse and 2 * rank + 4 * BLOCK <= side)
     ):
-        return leading_svd(matrix, rank, threads).with_fixed_signs()
+        return leading_svd(matrix, rank, tol, threads).with_fixed_signs()
     cells = matrix.shape[0] * matrix.shape[1]
     check_memory(
         "a full SVD (ask for a lower rank)", (3 * cells + 4 * side**2) * matrix.dtype.itemsize
