@@ -1,12 +1,17 @@
 """Encodings, ids, numbers and times as people save them."""
 
+import re
 from datetime import UTC, datetime
 
 import openpyxl
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOT, rows
 
 import funkrec as fr
+from funkrec.data.ids import parse_integers
 from funkrec.files import unpacking
 
 REPORTED = ROOT / "tests/reported"
@@ -145,3 +150,12 @@ def test_a_spreadsheets_dates_and_errors(tmp_path):
     book.save(path)
     with pytest.raises(ValueError, match="line 4: the item id is missing"):
         fr.read_ratings(path)
+
+
+@given(st.lists(st.from_regex(r"-?[0-9]{1,20}|[0-9/:a é]{0,9}", fullmatch=True), min_size=1))
+def test_integers_are_those_that_print_back_as_written(texts):
+    numbers, exact = parse_integers(pa.array(texts * 3))
+    for text, number, is_exact in zip(texts * 3, numbers.tolist(), exact, strict=True):
+        is_integer = bool(re.fullmatch("0|-?[1-9][0-9]*", text)) and -(2**63) <= int(text) < 2**63
+        assert is_exact == is_integer
+        assert not is_exact or str(number) == text

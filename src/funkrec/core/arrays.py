@@ -96,3 +96,11 @@ def compress(array: np.ndarray, mask: np.ndarray, allocate: Allocate = np.empty)
 
     parallel_map(copy, range(len(pieces)))
     return kept
+
+
+def concatenated(parts: list[np.ndarray]) -> np.ndarray:
+    """`np.concatenate` for flat arrays of one type, on every thread."""
+    starts = offsets_of(list(map(len, parts)))
+    whole = np.empty(starts[-1], parts[0].dtype)
+    parallel_map(lambda n: np.copyto(whole[starts[n] : starts[n + 1]], parts[n]), range(len(parts)))
+    return whole

@@ -33,19 +33,23 @@ class Vocabulary:
 
     @classmethod
     def encode(
-        cls, ids: Ids, what: str, from_file: bool = False
+        cls, ids: Ids | list[Ids], what: str, from_file: bool = False
     ) -> "tuple[Vocabulary, np.ndarray]":
-        """The vocabulary of some ids, and the index of each."""
-        if not is_text(ids) and len(ids):
-            low, high = extremes(ids)
-            if high - low < 4 * len(ids):
+        """The vocabulary of some ids, or of a list of parts, and the index of each."""
+        parts = ids if isinstance(ids, list) else [ids]
+        if not any(map(is_text, parts)) and (size := sum(map(len, parts))):
+            pieces = [part[at] for part in parts for at in spans(len(part))]
+            ends = np.array(parallel_map(extremes, pieces))
+            low, high = int(ends.min()), int(ends.max())
+            if high - low < 4 * size:
                 present = np.zeros(high - low + 1, np.uint8)
-                parallel_map(lambda at: _ids.mark(ids[at], low, present), spans(len(ids)))
+                parallel_map(lambda piece: _ids.mark(piece, low, present), pieces)
                 vocabulary = cls(np.flatnonzero(present) + low, what, from_file)
-                return vocabulary, _look_up(present.cumsum(dtype=np.int32) - 1, ids, low)
-            if len(ids) <= FEW:
-                distinct, indices = np.unique(ids, return_inverse=True)
-                return cls(distinct, what, from_file), indices.astype(np.int32)
+                return vocabulary, _look_up(present.cumsum(dtype=np.int32) - 1, pieces, low)
+        ids = join_ids(parts) if len(parts) > 1 else parts[0]
+        if not is_text(ids) and 0 < len(ids) <= FEW:
+            distinct, indices = np.unique(ids, return_inverse=True)
+            return cls(distinct, what, from_file), indices.astype(np.int32)
 
         import pyarrow.compute as pc
 
@@ -54,7 +58,7 @@ class Vocabulary:
         distinct, codes = encoded.dictionary.take(order), encoded.indices.to_numpy()
         places = np.empty(len(order), np.int32)
         places[order] = np.arange(len(order))
-        indices = _look_up(places, codes, 0)
+        indices = _look_up(places, [codes], 0)
         if not is_text(ids):
             return cls(distinct.to_numpy(), what, from_file), indices
         texts = Texts.of(distinct)
@@ -123,7 +127,7 @@ class Vocabulary:
             if high - low < 4 * (len(ids) + len(self)):
                 table = np.full(high - low + 1, -1, np.int32)
                 table[self.ids - low] = np.arange(len(self))
-                return _look_up(table, ids, low)
+                return _look_up(table, [ids], low)
 
         import pyarrow.compute as pc
 
@@ -211,10 +215,13 @@ def _texts_of(ids: Ids) -> Texts:
     return Texts(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
 
 
-def _look_up(table: np.ndarray, keys: np.ndarray, low: int) -> np.ndarray:
-    found = np.empty(len(keys), np.int32)
-    parallel_map(
-        lambda at: _ids.look_up(keys[at].astype(np.int64, copy=False), low, table, found[at]),
-        spans(len(keys)),
-    )
+def _look_up(table: np.ndarray, parts: list[np.ndarray], low: int) -> np.ndarray:
+    pieces = [part[at] for part in parts for at in spans(len(part))]
+    starts = offsets_of(list(map(len, pieces)))
+    found = np.empty(starts[-1], np.int32)
+
+    def look_up(n: int) -> None:
+        _ids.look_up(pieces[n].astype(np.int64, copy=False), low, table, found[starts[n] :])
+
+    parallel_map(look_up, range(len(pieces)))
     return found

@@ -112,15 +112,15 @@ def text_pieces(stream: IO[bytes], options: TableOptions, named: str | None) -> 
                 line += decoder.decode(block[:good]).count("\n") + decoder.getstate()[1] % 2
             problem = f"line {line} is not {encoding} text: name the file's encoding with {way_out}"
             raise ValueError(problem) from error
-        rest += text.replace("\ufeff", "").encode()
+        more = text.replace("\ufeff", "").encode()
         if not block:
-            yield from [rest.removesuffix(b"\n") + b"\n"] * bool(rest)
+            yield from [(rest + more).removesuffix(b"\n") + b"\n"] * bool(rest + more)
             return
-        end = rest.rfind(b"\n") + 1
-        if len(rest) - end > MAX_LINE_BYTES:
+        end = more.rfind(b"\n") + 1
+        piece, rest = (rest + memoryview(more)[:end], more[end:]) if end else (b"", rest + more)
+        if len(rest) > MAX_LINE_BYTES:
             raise ValueError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-        if end:
-            piece, rest = rest[:end], rest[end:]
+        if piece:
             line += count_lines(piece)
             yield piece
         block = stream.read(PIECE_BYTES)

@@ -1,9 +1,21 @@
 """Integer ids: recognising them in text, and finding their indices."""
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
 from funkrec.kernels.common cimport find
+
+
+cdef inline bint read_digits(const uint8_t* eight, int count, uint64_t* number) noexcept nogil:
+    """The last few of eight bytes as a number, without a loop whose length would be misguessed."""
+    cdef uint64_t digits
+    memcpy(&digits, eight, 8)
+    digits = (digits ^ 0x3030303030303030ULL) >> (64 - 8 * count) << (64 - 8 * count)
+    cdef bint are_digits = not (digits | (digits + 0x0606060606060606ULL)) & 0xF0F0F0F0F0F0F0F0ULL
+    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FFULL
+    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFFULL
+    number[0] = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFFULL
+    return are_digits
 
 
 def parse_integers(
@@ -20,7 +32,9 @@ def parse_integers(
             negative = start < stop and text[start] == c"-"
             start += negative
             valid = 0 < stop - start < 20 and (text[start] != c"0" or stop - offsets[n] == 1)
-            if valid:
+            if valid and stop - start <= 8 <= stop:
+                valid = read_digits(&text[stop - 8], stop - start, &size)
+            elif valid:
                 for at in range(start, stop):
                     digit = text[at] - c"0"
                     valid &= digit < 10

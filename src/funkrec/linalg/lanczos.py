@@ -108,7 +108,7 @@ def _leading_eigenvectors(
         equal = TOLERANCE[dtype.name] * values[:rank] + np.finfo(dtype).eps * values[0] / 10
         allowed = equal if tol is None else equal + (tol - TOLERANCE[dtype.name]) * values[:rank]
         kept = (used + rank) // 2 if is_full else None
-        if not (unsettled := np.count_nonzero(residuals > allowed)):
+        if not (unsettled := int(np.count_nonzero(residuals > allowed))):
             # One run finds at most a block of equal values, so look again if there may be more.
             lower = values[BLOCK - 1 : rank]
             may_hide_more = (values[: len(lower)] - lower <= equal[BLOCK - 1 :]).any()

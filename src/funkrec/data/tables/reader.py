@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funkrec.core.arrays import Allocate, extremes
+from funkrec.core.arrays import Allocate, concatenated, extremes
 from funkrec.core.checks import MAX_RATING, check_choice
 from funkrec.core.parallel import parallel_map, spans, thread_count
 from funkrec.data import kinds
 from funkrec.data.events import Events, Repeats
-from funkrec.data.ids import Ids, is_arrow_text, is_text, join_ids, parse_integers, to_arrow
+from funkrec.data.ids import Ids, is_arrow_text, is_text, parse_integers, to_arrow
 from funkrec.data.tables import cells, layouts, times
 from funkrec.data.tables.columns import (
     Column,
@@ -138,10 +140,17 @@ class Reader(TableOptions):
         formats = [self.time_format] if self.time_format else []
         for piece in islice(source.pieces, 1):  # alone, since it settles how dates are written
             yield self._batch(source, found, formats, piece)
-        while pieces := list(islice(source.pieces, 4 * thread_count(threads))):
-            yield from parallel_map(
-                lambda piece: self._batch(source, found, [*formats], piece), pieces, threads
-            )
+
+        def read_ahead() -> list[Piece]:
+            return list(islice(source.pieces, 4 * thread_count(threads)))
+
+        pieces = read_ahead()
+        while pieces:
+            jobs: list[Any] = [
+                partial(self._batch, source, found, [*formats], one) for one in pieces
+            ]
+            pieces, *batches = parallel_map(call, [read_ahead, *jobs], threads)
+            yield from batches
 
     def _find_columns(self, source: Source) -> dict[str, int]:
         findings, header = self.findings, source.header or [str(n) for n in range(source.width)]
@@ -277,11 +286,11 @@ class Reader(TableOptions):
 
     def assemble(self, batches: Iterable[Batch], from_file: bool) -> Events:
         parts = [{"users": one.users, "items": one.items} | one.amounts() for one in batches]
-        names = list(parts[0])
-        joined = parallel_map(lambda name: join_ids([part.pop(name) for part in parts]), names)
+        columns = {name: [part.pop(name) for part in parts] for name in list(parts[0])}
+        amounts = {name: concatenated(columns.pop(name)) for name in list(columns)[2:]}
         inferred = self.inferred_types if from_file else (False, False)
-        amounts = dict(zip(names[2:], joined[2:], strict=True))
-        return self.settled(Events.encode(joined.pop(0), joined.pop(0), inferred, **amounts))
+        events = Events.encode(columns.pop("users"), columns.pop("items"), inferred, **amounts)
+        return self.settled(events)
 
     def whole_ids(self, side: str, ids: Ids) -> Ids:
         """Integers for ids such as 7.0, unless the file or the caller gave them a type."""
