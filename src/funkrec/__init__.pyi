@@ -20,6 +20,7 @@ from .evaluation.metrics import evaluate as evaluate
 from .evaluation.tuning import tune as tune
 from .files.catalogs import read_items as read_items
 from .files.history import read_history as read_history
+from .files.people import read_people as read_people
 from .files.preparing import prepare as prepare
 from .files.reading import read_ratings as read_ratings
 from .files.store import Store as Store
@@ -30,6 +31,7 @@ from .linalg.svd import svd as svd
 from .models.baseline import Baseline as Baseline
 from .models.bayesian import BayesianMF as BayesianMF
 from .models.content import ContentBased as ContentBased
+from .models.feature_svd import FeatureSVD as FeatureSVD
 from .models.funksvd import FunkSVD as FunkSVD
 from .models.hybrid import Hybrid as Hybrid
 from .models.knn import ItemKNN as ItemKNN

@@ -73,7 +73,7 @@ def test_train_reports_what_each_signal_gave(funkrec, small):
         column([report[0], *report[2:]], "ndcg@10", float) == np.roll(blend["ndcg@10"], 1).tolist()
     )
     train, test = small.split()
-    assert float(report[0]["rmse"]) == pytest.approx(rmse(fr.FunkSVD().fit(train), test))
+    assert float(report[0]["rmse"]) == pytest.approx(rmse(fr.FeatureSVD().fit(train), test))
 
 
 def test_the_default_output_replaces_nothing(funkrec):

@@ -16,6 +16,7 @@ from funkrec.files.archive import VERSIONS, read_archive, write_archive
 from funkrec.models.registry import OWN_MODELS
 
 FROZEN = ROOT / "tests/frozen/1"
+RELEASED = [name for name in OWN_MODELS if name != "feature-svd"]  # in formats 1 and 2
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def test_damage_is_found_or_harmless(saved, write, where, flip, cut):
         assert "damaged" in str(error) or "upgrade" in str(error)
 
 
-@pytest.mark.parametrize("name", OWN_MODELS)
+@pytest.mark.parametrize("name", RELEASED)
 def test_arrays_that_do_not_fit_never_reach_a_kernel(name, tmp_path):
     content = read_archive(FROZEN / f"{name}.safetensors", "model")
     state = content["state"] or {}
@@ -120,7 +121,7 @@ def test_file_modes_follow_the_umask_or_the_old_file(saved, write):
     assert fresh.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("name", OWN_MODELS)
+@pytest.mark.parametrize("name", RELEASED)
 def test_frozen_models_of_format_1(name):
     expected = json.loads((FROZEN / "expected.json").read_text())[name]
     model = fr.load(FROZEN / f"{name}.safetensors")
@@ -137,7 +138,7 @@ def test_the_frozen_store_and_checkpoint_of_format_1(tmp_path):
     np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", OWN_MODELS)
+@pytest.mark.parametrize("name", RELEASED)
 def test_frozen_models_of_format_2(name):
     folder = FROZEN.with_name("2")
     expected = json.loads((folder / "expected.json").read_text())[name]
@@ -157,3 +158,20 @@ def test_the_frozen_store_of_format_2():
         "weight": [1, 3, 2, -1],
         "time": [10, 20, 30, 40],
     }
+
+
+@pytest.mark.parametrize("name", ["hybrid", "bayesian", "feature-svd"])
+def test_frozen_models_of_format_3(name):
+    folder = FROZEN.with_name("3")
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    model = fr.load(folder / f"{name}.safetensors")
+    np.testing.assert_allclose(model.predict([0, 99], [1, 99], 500), expected["at 500"], atol=1e-4)
+    np.testing.assert_allclose(model.recommend_for([1, 2], 3).scores, expected["new"], atol=1e-3)
+
+
+def test_a_hybrids_checkpoint_of_an_earlier_release_resumes(small, tmp_path):
+    fr.FunkSVD(rank=2, objective="rating").fit(small, checkpoint=tmp_path / "rating")
+    content = read_archive(path := tmp_path / "rating/checkpoint.safetensors", "checkpoint")
+    del content["identity"]["the model"]
+    write_archive(path, "checkpoint", content)
+    assert fr.Hybrid(rank=2).fit(small, checkpoint=tmp_path).history == content["history"]

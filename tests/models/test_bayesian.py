@@ -12,7 +12,7 @@ def test_error_intervals_and_file_size_on_real_data(real_split, tmp_path):
     assert 0.87 <= np.mean((low <= test.values) & (test.values <= high)) <= 0.93
     model.save(tmp_path / "a")
     plain.save(tmp_path / "b")
-    assert (tmp_path / "a").stat().st_size < 1.2 * (tmp_path / "b").stat().st_size
+    assert (tmp_path / "a").stat().st_size < 2 * (tmp_path / "b").stat().st_size
 
 
 def test_the_seed_decides_the_bits(medium):

@@ -14,6 +14,7 @@ MAKERS = {
     "no-biases": lambda items: fr.FunkSVD(rank=3, biases=False, nonnegative=True),
     "hybrid": lambda items: fr.Hybrid(rank=8),
     "hybrid-catalog": lambda items: fr.Hybrid(catalog_for(items), rank=4, epochs=4),
+    "feature-svd": lambda items: fr.FeatureSVD(catalog_for(items), rank=5),
     "bayesian": lambda items: fr.BayesianMF(rank=4, sweeps=10),
     "truncated": lambda items: fr.TruncatedSVD(rank=4),
     "user-knn": lambda items: fr.UserKNN(),

@@ -113,7 +113,7 @@ def test_factors_that_cannot_fit_are_refused(small, monkeypatch):
 
 def test_hybrid_predicts_with_one_model_and_lists_with_the_other(small):
     model = fr.Hybrid(signals=["factors"], rank=8).fit(small)
-    top, rater = model.recommend(), fr.FunkSVD(rank=8).fit(small)
+    top, rater = model.recommend(), fr.FeatureSVD(rank=8).fit(small)
     np.testing.assert_array_equal(
         top.items, fr.FunkSVD(rank=8, objective="ranking").fit(small).recommend().items
     )

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from support import csr, sparse_matrix
 
+from funkrec.linalg import subspace
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.panels import unit_rows
 from funkrec.models.blend import regression, tables
-from funkrec.models.blend.lowpass import content_embedding
 
 
 def assert_proportional(table, expected):
@@ -45,7 +45,7 @@ def test_a_table_keeps_the_strongest():
 
 def test_content_embedding_is_exact_with_few_terms():
     features = unit_rows(sparse_matrix(50, 12))
-    embedding = content_embedding(csr(features), 0)
+    embedding = subspace.embedding(csr(features), 32, 0)
     np.testing.assert_allclose(embedding @ embedding.T, features @ features.T, atol=1e-4)
 
 

@@ -197,6 +197,7 @@ def test_a_file_of_format_1_does_not_know_its_ratings():
 def test_users_added_by_update_do_nearly_as_well_as_retrained(movielens, model, measure, loss):
     train, test = movielens.split(0.2)
     is_late, test = train.users % 10 == 0, test.subset(test.users % 10 == 0)
+    test = fr.Ratings(test.users, test.items, test.values)  # an update learns no drift
     retrained = measure(model.fit(train), test)
     updated = measure(model.fit(train.subset(~is_late)).update(train.subset(is_late)), test)
     assert (updated / retrained - 1) * (1 if measure is rmse else -1) < loss

@@ -62,10 +62,14 @@ class Choice:
         for key, value in pairs_in(self.settings, "--set NAME=VALUE"):
             options[key.replace("-", "_")] = _literal(value)
         taken = set().union(*known.values())
-        if unknown := set(options) - (taken - {"catalog"}):
-            there = ", ".join(sorted(taken - {"catalog"}))
+        if unknown := set(options) - (taken - {"catalog", "people"}):
+            there = ", ".join(sorted(taken - {"catalog", "people"}))
             raise ValueError(f"{', '.join(names)} has no option {unknown.pop()}; there are {there}")
         shared: dict[str, Any] = {"seed": self.seed, "threads": self.threads} | options
+        if catalog.people:
+            if "people" not in taken:
+                raise ValueError("--people needs hybrid, feature-svd or bayesian")
+            shared["people"] = catalog.read_people()
         if "catalog" in taken:
             shared["catalog"] = catalog.read()
             if shared["catalog"] is None and (needy := list(filter(needs_catalog, names))):

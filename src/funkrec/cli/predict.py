@@ -31,9 +31,12 @@ def predict(
     model_file: ModelFile,
     reading: Reading,
     catalog: CatalogOptions,
-    pairs: Annotated[Path | None, Argument(help="A file with a user and an item per row.")] = None,
+    pairs: Annotated[
+        Path | None, Argument(help="A user, an item and perhaps a time per row.")
+    ] = None,
     users: Users = None,
     item_ids: ItemIds = None,
+    time: Annotated[str | None, Option(help="A date or a number. Default: the present.")] = None,
     interval: Annotated[
         float | None, Option(help="For bayesian: the share to hold, as 0.9.")
     ] = None,
@@ -53,17 +56,30 @@ def predict(
         raise ValueError("--interval needs a model trained with --model bayesian")
     batches: Iterable[Any]
     if pairs and not (users or item_ids):
-        sides = model.user_vocabulary, model.item_vocabulary
-        batches = (map(in_type_of, sides, batch) for batch in reading.pairs(pairs))
+        batches = (
+            (
+                in_type_of(model.user_vocabulary, users),
+                in_type_of(model.item_vocabulary, items),
+                times,
+            )
+            for users, items, times in reading.pairs(pairs, model.uses_times and time is None)
+        )
     elif users and item_ids and not pairs:
-        batches = [(typed(users, model.user_vocabulary), typed(item_ids, model.item_vocabulary))]
+        batches = [
+            (typed(users, model.user_vocabulary), typed(item_ids, model.item_vocabulary), None)
+        ]
     else:
         raise ValueError("give either a file of pairs, or --user and --item")
 
-    def columns(users: Any, items: Any) -> Columns:
-        scores = {"rating" if model.predicts_ratings else "score": model.predict(users, items)}
+    def columns(users: Any, items: Any, times: Any) -> Columns:
+        times = time or times
+        scores = {
+            "rating" if model.predicts_ratings else "score": model.predict(users, items, times)
+        }
         if interval is not None:
-            scores["low"], scores["high"] = model.predict_interval(users, items, interval)
+            scores["low"], scores["high"] = model.predict_interval(
+                users, items, interval, times=times
+            )
         users, items = np.broadcast_arrays(np.asarray(users), np.asarray(items))
         return {"user": users, "item": items} | scores
 

@@ -70,11 +70,11 @@ class Reading:
             return fr.open_store(paths[0])
         return fr.read_ratings(paths, **self.keywords())
 
-    def pairs(self, path: Path) -> Iterator[tuple[Ids, Ids]]:
-        """The users and the items of a file's rows, a batch at a time in the file's order."""
+    def pairs(self, path: Path, with_times: bool) -> Iterator[tuple[Ids, Ids, Any]]:
+        """The users, items and times of a file's rows, a batch at a time in the file's order."""
         from funkrec.files.reading import read_pairs  # it loads PyArrow
 
-        return read_pairs(path, **self.keywords())
+        return read_pairs(path, with_times, **self.keywords())
 
     def history(self, path: Path, catalog: "fr.Catalog | None") -> dict[Any, float] | list[Any]:
         from funkrec.files.history import read_history  # it loads PyArrow
@@ -94,6 +94,8 @@ def _event_weight(text: str) -> tuple[str, float]:
 class CatalogOptions:
     items: Annotated[Path | None, Option(help="A catalogue with titles, genres and more.")] = None
     tags: Annotated[Path | None, Option(help="A file with an item and a tag in each row.")] = None
+    people: Annotated[Path | None, Option(help="A file that describes each user.")] = None
+    people_id_column: Column = None
     items_id_column: Column = None
     title_column: Column = None
     genres_column: Column = None
@@ -115,11 +117,14 @@ class CatalogOptions:
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.items, self.tags) if path]
+        return [path for path in (self.items, self.tags, self.people) if path]
+
+    def read_people(self) -> "fr.Catalog | None":
+        return fr.read_people(self.people, user=self.people_id_column) if self.people else None
 
     def read(self) -> "fr.Catalog | None":
         if self.items is None:
-            if self != CatalogOptions():
+            if self != CatalogOptions(people=self.people, people_id_column=self.people_id_column):
                 raise ValueError("options for reading a catalogue need one: give --items")
             return None
         if self.tags and self.tags_column:

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from funkrec.core.arrays import checksum
 from funkrec.core.checks import check_choice
 from funkrec.core.errors import warn
 from funkrec.data.ids import Texts, as_ids
 from funkrec.data.itemset import ItemSet
-from funkrec.data.ratings import Ratings
 from funkrec.data.vocabulary import Vocabulary
 
 LIST_MARK = "|"
@@ -37,6 +37,11 @@ class Catalog:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes
+
+    def fingerprint(self) -> int:
+        """A number that changes when its content does."""
+        parts = [*(text.data for text in self.texts.values()), *self.numbers.values()]
+        return checksum(np.array([len(self), *map(checksum, parts)], np.uint64))
 
     @property
     def item_ids(self) -> np.ndarray:
@@ -134,14 +139,14 @@ class Catalog:
         titles = [self.texts["title"][row] if row >= 0 else "" for row in rows]
         return np.array(titles, dtype=object)[indices]
 
-    def added_to(self, ratings: Ratings) -> Ratings:
-        """The ratings over their own items and these."""
-        rated = ratings.item_vocabulary
+    def added_to(self, rated: Vocabulary) -> Vocabulary:
+        """The ids of some ratings, and these."""
         if self.vocabulary.is_text and rated.from_file and not rated.is_text:
             rated = self.vocabulary.union(rated)  # those rated just happened to look like integers
         if (rated.match(self.vocabulary) < 0).all():
-            raise ValueError("the catalogue and the ratings have no item in common")
-        return ratings.with_items(rated.union(self.vocabulary))
+            what = "catalogue" if rated.what == "item" else "people"
+            raise ValueError(f"the {what} and the ratings have no {rated.what} in common")
+        return rated.union(self.vocabulary)
 
 
 def check_catalog(user: object, catalog: object) -> None:

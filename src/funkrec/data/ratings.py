@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from funkrec.core.arrays import Allocate, checksum, extremes, read_only
+from funkrec.core.arrays import Allocate, checksum, extremes, offsets_of, read_only
 from funkrec.core.checks import check_choice
 from funkrec.core.errors import warn
 from funkrec.core.frames import make_frame
@@ -49,7 +49,7 @@ class Ratings:
     is_scale_declared: bool
     repeats: Repeats
     merged_repeats = 0
-    narrower: "Ratings | None" = None  # what `with_items` was called on
+    narrower: "Ratings | None" = None  # what `with_ids` was called on
     held_out: Literal["random", "last"] | None = None  # what a split took, unless the latest
     # The events in the order given, or None where the pairs say it all. A subset holds those of
     # the whole until its own are asked for.
@@ -349,17 +349,20 @@ class Ratings:
         users, items = self.user_vocabulary.subset(has_row), self.item_vocabulary.subset(has_column)
         return self._derive(users, items, matrix, times)
 
-    def with_items(self, items: Vocabulary) -> "Ratings":
-        """The same ratings over a larger vocabulary, for a model that knows unrated items."""
-        if items is self.item_vocabulary:
+    def with_ids(self, users: Vocabulary, items: Vocabulary) -> "Ratings":
+        """The same ratings over larger vocabularies, for a model that knows unrated ids."""
+        own = self.user_vocabulary, self.item_vocabulary
+        if (users, items) == own:
             return self
-        if items.is_text == self.item_vocabulary.is_text:  # the known ones keep their order
-            columns = items.match(self.item_vocabulary)[self.matrix.columns]
-            matrix, times = replace(self.matrix, columns=columns, width=len(items)), self.times
+        if (users.is_text, items.is_text) == (own[0].is_text, own[1].is_text):  # the order stays
+            counts, columns = np.zeros(len(users), np.int64), self.matrix.columns
+            counts[users.match(own[0])] = self.matrix.row_counts()
+            columns = columns if items is own[1] else items.match(own[1])[columns]
+            matrix, times = CSR(offsets_of(counts), columns, self.values, len(items)), self.times
         else:
-            pairs = next(self.indexed_by(self.user_vocabulary, items, len(self)))
-            matrix, times = sort_triplets(*pairs, (self.matrix.height, len(items)), self.times)
-        wider = self._derive(self.user_vocabulary, items, matrix, times)
+            pairs = next(self.indexed_by(users, items, len(self)))
+            matrix, times = sort_triplets(*pairs, (len(users), len(items)), self.times)
+        wider = self._derive(users, items, matrix, times)
         wider.narrower = self
         return wider
 

@@ -8,7 +8,7 @@ from funkrec.core.arrays import Allocate, count_keys
 from funkrec.core.checks import check_share, check_whole
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.events import Events
-from funkrec.data.values import as_times
+from funkrec.data.values import as_moments
 from funkrec.linalg.csr import CSR
 
 
@@ -30,7 +30,7 @@ def at_random(
 def latest(times: Any, share: float, at: Any) -> np.ndarray:
     """The events from a time on, or the latest share. Those of one moment stay together."""
     if at is not None:
-        first = as_times([np.datetime64(at) if isinstance(at, str) else at])[0]
+        first = as_moments(at)[0]
         return _checked(times >= first, f"all events lie on one side of {at}")
     wanted = _count_of(share, len(times))
     first = np.partition(times, -wanted)[-wanted]

@@ -72,6 +72,11 @@ class Trainset:
     def counts(self, side: str) -> Rows:
         return self.user_counts if side == "user" else self.item_counts
 
+    def places_of(self, ratings: Ratings) -> list[np.ndarray]:
+        """The indices here of some ratings' users, and of their items."""
+        users = self.user_vocabulary.match(ratings.user_vocabulary)
+        return [users, self.item_vocabulary.match(ratings.item_vocabulary)]
+
     @property
     def histories(self) -> Histories:
         if self.seen is None:

@@ -65,3 +65,11 @@ def checked_scale(scale: Scale | None, low: float, high: float) -> Scale:
     if low < np.float32(scale[0]) or high > np.float32(scale[1]):
         raise ValueError(f"the ratings run from {low:g} to {high:g}, outside the scale {scale}")
     return float(scale[0]), float(scale[1])
+
+
+def as_moments(given: Any) -> np.ndarray:
+    """The same for one time or several, where a date may also be text such as `"2024-06-01"`."""
+    times = np.atleast_1d(given)
+    if times.dtype.kind == "U" and np.any(np.char.find(times, "-", 1) > 0):
+        times = times.astype("datetime64")
+    return as_times(times)

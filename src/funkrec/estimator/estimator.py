@@ -124,8 +124,11 @@ class Estimator(Options):
         if refused := [name for name in inputs if not self.takes(name)]:
             raise ValueError(f"{type(self).__name__} takes no {refused[0]}; FunkSVD and Hybrid do")
         draft = replace(self)
-        if isinstance(catalog := getattr(self, "catalog", None), Catalog):
-            ratings = catalog.added_to(ratings)
+        sides = {"people": ratings.user_vocabulary, "catalog": ratings.item_vocabulary}
+        for name, rated in sides.items():
+            if isinstance(described := self.get_params().get(name), Catalog):
+                sides[name] = described.added_to(rated)
+        ratings = ratings.with_ids(*sides.values())
         draft.trainset = Trainset.of(
             ratings, hasattr(type(self), "update"), self.traits.reads_order
         )

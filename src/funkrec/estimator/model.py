@@ -11,6 +11,7 @@ from funkrec.core.errors import warn
 from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.data.ids import as_ids
 from funkrec.data.ratings import Ratings
+from funkrec.data.values import as_moments
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.estimator import Estimator
 from funkrec.estimator.scoring import Scoring
@@ -55,6 +56,10 @@ class Model(Estimator):
         """A quicker `rate` for pairs, as a new float32 array. An index of -1 is an unknown id."""
         return self._scoring.rate_by_user(users, items)
 
+    def rate_at(self, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`rate_pairs` at a time for each pair, for a model whose predictions depend on it."""
+        return self.rate_pairs(users, items)
+
     def score_stranger(self) -> np.ndarray:
         """Every item's score for someone of whom nothing is known: popular and well liked."""
         if not self.predicts_ratings:
@@ -77,6 +82,11 @@ class Model(Estimator):
     def predicts_ratings(self) -> bool:
         """Whether `predict` gives ratings. If not, it gives scores."""
         return type(self).rate is not Model.rate
+
+    @property
+    def uses_times(self) -> bool:
+        """Whether its predictions depend on the time."""
+        return type(self).rate_at is not Model.rate_at
 
     @property
     def looks_ahead(self) -> bool:
@@ -103,13 +113,25 @@ class Model(Estimator):
         """The items that it knows, sorted."""
         return self.settled().trainset.item_vocabulary.ids
 
-    def predict(self, users: Any, items: Any, *, clip: bool = True) -> np.ndarray:
-        """One prediction per pair. A single user or item is paired with all of the other.
+    def predict(
+        self, users: Any, items: Any, times: Any = None, *, clip: bool = True
+    ) -> np.ndarray:
+        """One prediction per pair. A single user, item or time goes with all of the others.
 
-        For an unknown user or item, the prediction rests on what is known.
+        For an unknown user or item, the prediction rests on what is known. `Hybrid`, `FeatureSVD`
+        and `BayesianMF` use the times; without one, or after the training data, it is the present.
         """
         model = self.pinned()
-        return model.clipped(model.rate_pairs(*model.find_pairs(users, items)), clip)
+        return model.clipped(model.rate_found(*model.find_pairs(users, items), times), clip)
+
+    def rate_found(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
+        """`rate_at` for times as a caller gives them, or `rate_pairs` for None."""
+        if times is None:
+            return self.rate_pairs(users, items)
+        moments = as_moments(times)
+        if len(moments) not in (1, len(users)) and len(users) != 1:
+            raise ValueError(f"there are {len(users)} pairs but {len(moments)} times")
+        return self.rate_at(*(one.copy() for one in np.broadcast_arrays(users, items, moments)))
 
     def find_pairs(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
         """The indices of pairs of ids, or -1."""

@@ -149,10 +149,15 @@ def _lies_within_histories(model: Model, test: Ratings) -> bool:
 
 def _measure_errors(model: Model, test: Ratings, metrics: dict[str, str]) -> dict[str, float]:
     sums: dict[str, float] = defaultdict(float)
+    done = 0
     for users, items, values in _indexed(model, test):
+        times, done = (
+            None if test.times is None else test.times[done:][: len(users)],
+            done + len(users),
+        )
         sums["unknown"] += np.count_nonzero((users < 0) | (items < 0))
         if metrics:
-            errors = model.clipped(model.rate_pairs(users, items)) - values
+            errors = model.clipped(model.rate_found(users, items, times)) - values
             for name, kind in metrics.items():
                 sums[name] += ERROR_METRICS[kind][0](errors, dtype=np.float64).sum()
     means = {name: total / len(test) for name, total in sums.items()}

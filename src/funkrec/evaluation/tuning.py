@@ -40,6 +40,9 @@ def tune(
     metric = metric or default_metrics(model, ratings)[0]
     sign = -1 if parse_metrics(metric)[metric][1] else 1  # list metrics are to rise
     ranges = ranges_of(model)
+    if "rank" in ranges:  # more factors than a side has rows cannot help
+        low, high = ranges["rank"]
+        ranges["rank"] = low, max(min(high, *ratings.matrix.shape), low)
     free = [
         f.name for f in fields(model) if f.name in ranges and getattr(model, f.name) == f.default
     ]

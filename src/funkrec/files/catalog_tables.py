@@ -31,20 +31,28 @@ NAMES = {
 @dataclass(kw_only=True)
 class CatalogReader(TableOptions):
     given: dict[str, Column]
+    what: str = "item"  # or "user"
     is_tags: bool = False
 
+    def role_of(self, name: str) -> str | None:
+        if role_of(name) == self.what or simplified(name) == "id":
+            return self.what
+        if name == "class:token_seq":  # RecBole's MovieLens
+            return "genres"
+        return next((role for role, names in NAMES.items() if simplified(name) in names), None)
+
     def is_header(self, row: list[str]) -> bool:
-        roles = {_role_of(cell) for cell in row} - {None}
+        roles = {self.role_of(cell) for cell in row} - {None}
         return (
             len(roles) >= 2
-            or (_role_of(row[0]) == "item" and (any(row[1:]) or len(row) == 1))
+            or (self.role_of(row[0]) == self.what and (any(row[1:]) or len(row) == 1))
             or bool(names_in(self.given) & set(map(str.casefold, row)))
         )
 
     def hint(self, keyword: str, flag: str) -> str:
         if self.is_tags and flag == "encoding":
             return "tags_encoding= (--tags-encoding)"
-        return f"{keyword} (--items-{flag})"
+        return f"{keyword} (--items-{flag})" if self.what == "item" else keyword
 
     @contextmanager
     def opened(self, source: Any) -> Iterator[Rows]:
@@ -95,7 +103,7 @@ class CatalogReader(TableOptions):
         else:
             # Of "movie" and "movieId", the second is the id.
             named = sorted(enumerate(table.header), key=lambda c: not c[1].lower().endswith("id"))
-            candidates = [(_role_of(name) or "", place) for place, name in named]
+            candidates = [(self.role_of(name) or "", place) for place, name in named]
         for role, place in candidates:
             is_open = role and role not in found and self.given.get(role) is None
             if is_open and place not in found.values():
@@ -108,36 +116,28 @@ class CatalogReader(TableOptions):
         return found
 
 
-def _role_of(name: str) -> str | None:
-    if role_of(name) == "item" or simplified(name) == "id":
-        return "item"
-    if name == "class:token_seq":  # RecBole's MovieLens
-        return "genres"
-    return next((role for role, names in NAMES.items() if simplified(name) in names), None)
-
-
-def encode_items(rows: Rows, place: int, *, once_each: bool) -> Vocabulary:
-    """Check a table's item ids, and add each one's index as the column "index"."""
+def encode_ids(rows: Rows, place: int, what: str, *, once_each: bool) -> Vocabulary:
+    """Check a table's ids, and add each one's index as the column "index"."""
     is_text, header = rows.source.is_text, rows.source.header
     last = rows.columns[place].drop_null()[-1:].to_pylist()
     if last and str(last[0]).casefold().rstrip(":") in ("total", "sum"):
         is_total = cells.mask_of(pc.equal(cells.as_text(rows.columns[place]), last[0]))
-        rows.refuse(is_total, "totals", lambda _: "this is a row of totals, and not an item")
+        rows.refuse(is_total, "totals", lambda _: f"this is a row of totals, and no {what}")
     if header:
         rows.refuse_header(place, header[place])
-    rows.check_ids(place, "item", is_text)
+    rows.check_ids(place, what, is_text)
     if not len(rows):
-        raise ValueError("there are no items")
-    ids = cells.ids_from(rows.columns[place], "item", is_text)
-    ids = cells.whole_ids(ids, "item") if is_text else ids
-    vocabulary, indices = Vocabulary.encode(ids, "item", is_text)
+        raise ValueError(f"there are no {what}s")
+    ids = cells.ids_from(rows.columns[place], what, is_text)
+    ids = cells.whole_ids(ids, what) if is_text else ids
+    vocabulary, indices = Vocabulary.encode(ids, what, is_text)
     rows.columns["index"] = indices
     if once_each and len(vocabulary) < len(indices):
         is_repeat = np.ones(len(indices), bool)
         is_repeat[np.unique(indices, return_index=True)[1]] = False
         rows.refuse(
             is_repeat,
-            "an item that was listed before",
-            lambda row: f"the item {vocabulary.at(indices[[row]]).item()!r} is listed twice",
+            "an item that was listed before" if what == "item" else "a user who was listed before",
+            lambda row: f"the {what} {vocabulary.at(indices[[row]]).item()!r} is listed twice",
         )
     return vocabulary

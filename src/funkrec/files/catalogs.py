@@ -19,7 +19,7 @@ from funkrec.data.tables.names import is_unnamed, simplified
 from funkrec.data.tables.numbers import NO_NUMBER, numbers_from
 from funkrec.data.tables.rows import Rows
 from funkrec.data.vocabulary import Vocabulary
-from funkrec.files.catalog_tables import NAMES, CatalogReader, encode_items
+from funkrec.files.catalog_tables import NAMES, CatalogReader, encode_ids
 
 NO_LABEL = rf"(?i:\(no genres listed\)|unknown)|{cells.GAP}"
 LIKE_A_NUMBER = r"\D{0,5}\d[-+\d\pZ.,'\x{2019}eE]*\D{0,4}"
@@ -81,8 +81,8 @@ def read_items(
     )
     with reader.opened(source) as rows:
         table, found = rows.source, reader.find_columns(rows.source)
-        vocabulary = encode_items(rows, found["item"], once_each=True)
-        texts = {role: _as_text(rows.columns[found[role]]) for role in NAMES if role in found}
+        vocabulary = encode_ids(rows, found["item"], "item", once_each=True)
+        texts = {role: as_text(rows.columns[found[role]]) for role in NAMES if role in found}
         for role in {"genres", "tags"} & set(found):
             if not cells.is_list(rows.columns[found[role]]):
                 is_spaced = table.header and table.header[found[role]].endswith(":token_seq")
@@ -111,7 +111,7 @@ def _joined_lists(labels: pa.Array, rows: np.ndarray, count: int) -> pa.Array:
     return pc.binary_join(pa.ListArray.from_arrays(offsets, labels.filter(is_named)), LIST_MARK)
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
     if not cells.is_list(column):
         return cells.as_text(column).fill_null("")
     labels, rows = cells.flattened(column, np.arange(len(column)))
@@ -154,23 +154,23 @@ def _further_columns(
         for kind, names in [("text", text), ("numbers", numbers)]
         if names is not None
     }
-    texts, columns = [_as_text(rows.columns[place]) for place in chosen.get("text", [])], {}
+    texts, columns = [as_text(rows.columns[place]) for place in chosen.get("text", [])], {}
     for place in range(table.width):
         name, column = table.header[place] if table.header else str(place), rows.columns[place]
         is_taken = place in [*found.values(), *chosen.get("text", [])]
         is_id = name.lower().endswith(("_id", "url", "link", "isbn")) or name.endswith(("Id", "ID"))
         is_free = table.header and not (is_taken or is_id or is_unnamed(name))
         if place in chosen.get("numbers", []):
-            columns[name] = _numbers_in(column, name, rows)
-        elif is_free and _holds_numbers(column, rows):
+            columns[name] = numbers_in(column, name, rows, "item")
+        elif is_free and holds_numbers(column, rows):
             if numbers is None:
-                columns[name] = _numbers_in(column, name, rows)
+                columns[name] = numbers_in(column, name, rows, "item")
         elif is_free and text is None and not pa.types.is_struct(column.type):
-            texts.append(_as_text(column))
+            texts.append(as_text(column))
     return texts, columns
 
 
-def _holds_numbers(column: pa.Array, rows: Rows) -> bool:
+def holds_numbers(column: pa.Array, rows: Rows) -> bool:
     """Whether most cells do, judged by an even sample."""
     if pa.types.is_nested(column.type):
         return False
@@ -184,16 +184,17 @@ def _holds_numbers(column: pa.Array, rows: Rows) -> bool:
     return bool(2 * is_word.sum() < len(sample))
 
 
-def _numbers_in(column: pa.Array, name: str, rows: Rows) -> np.ndarray:
+def numbers_in(column: pa.Array, name: str, rows: Rows, what: str) -> np.ndarray:
     numbers, is_word = numbers_from(column, name, rows.options, is_amount=True)
     if (is_word := is_word | np.isinf(numbers)).any():
         row = int(is_word.argmax())
         problem = f"the {name} {str(column[row])[:80]!r} is not a number"
         if not np.isfinite(numbers).any():
             raise RowError(row, problem)
+        way_out = "; text= (--text-column) takes a column as text" * (what == "item")
         warn(
-            f"{rows.piece.place(rows.origins[row])}: {problem}, so {is_word.sum():,} item(s) have "
-            f"no {name}; text= (--text-column) takes a column as text"
+            f"{rows.piece.place(rows.origins[row])}: {problem}, "
+            f"so {is_word.sum():,} {what}(s) have no {name}{way_out}"
         )
     return np.where(is_word, np.nan, numbers)
 
@@ -204,9 +205,9 @@ def _read_tags(source: Any, reader: CatalogReader, vocabulary: Vocabulary) -> Te
             found = {"item": 1, "tags": 2}  # MovieLens 10M: user, item, tag, time
         elif "tags" not in (found := reader.find_columns(rows.source)):
             raise ValueError("a table of tags needs a column named tag")
-        tagged = encode_items(rows, found["item"], once_each=False)
+        tagged = encode_ids(rows, found["item"], "item", once_each=False)
         rows.columns["index"] = vocabulary.match(tagged)[rows.columns["index"]]
         rows.drop(rows.columns["index"] < 0, "a tag for an item that the catalogue lacks")
     order = rows.columns["index"].argsort(kind="stable")
-    tags = _as_text(rows.columns[found["tags"]]).take(order)
+    tags = as_text(rows.columns[found["tags"]]).take(order)
     return Texts.of(_joined_lists(tags, rows.columns["index"][order], len(vocabulary)))

@@ -70,6 +70,18 @@ def _model_part_1(old: Tree) -> Tree:
     return {"model": name, "options": options, "state": state}
 
 
+def _model_2(old: Tree) -> Tree:
+    """Models that now have priors and drift get none, and keep the shrinkage that they had."""
+    state, without = old["state"], {"priors": None, "drift": None}
+    if old["model"] == "BayesianMF":
+        return old | {"state": state | without}
+    if old["model"] == "Hybrid" and (part := state["rating_model"]):
+        options = part["options"] | {"regularization": 0.035, "prior_strength": 5.0}
+        part = {"model": "FeatureSVD", "options": options, "state": part["state"] | without}
+        return old | {"state": state | {"rating_model": part}}
+    return old
+
+
 def _store_1(old: Tree) -> Tree:
     return old | {
         "sums": dict(zip(["items", "values"], old["sums"], strict=True)),
@@ -85,5 +97,6 @@ def _store_1(old: Tree) -> Tree:
 # By format, and the version that each step starts from.
 MIGRATIONS: dict[tuple[str, int], Callable[[Tree], Tree]] = {
     ("model", 1): _model_1,
+    ("model", 2): _model_2,
     ("store", 1): _store_1,
 }

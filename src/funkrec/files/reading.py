@@ -64,15 +64,17 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
     return reader.checked_together(batches())
 
 
-def read_pairs(path: PathLike, **options: Any) -> Iterator[tuple[Ids, Ids]]:
-    """The user and the item of each row, a batch at a time in the file's order."""
+def read_pairs(path: PathLike, with_times: bool, **options: Any) -> Iterator[tuple[Ids, Ids, Any]]:
+    """The user, the item and any time of each row, a batch at a time in the file's order."""
     unused: dict[str, Any] = {
         "rating": False,
         "weight": False,
         "event": None,
         "event_weights": None,
-        "time": False,
     }
+    if not with_times:
+        unused["time"] = False
     reader = Reader(**options | unused)
     for batch in batches_of_files(reader, path):
-        yield reader.whole_ids("user", batch.users), reader.whole_ids("item", batch.items)
+        users, items = reader.whole_ids("user", batch.users), reader.whole_ids("item", batch.items)
+        yield users, items, batch.times

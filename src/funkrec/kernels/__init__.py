@@ -12,6 +12,7 @@ from funkrec.kernels._cpu import supported
 
 if TYPE_CHECKING:
     from funkrec.kernels import _cooccurrence as cooccurrence  # noqa: F401
+    from funkrec.kernels import _drift as drift  # noqa: F401
     from funkrec.kernels import _neighbours as neighbours  # noqa: F401
     from funkrec.kernels import _products as products  # noqa: F401
     from funkrec.kernels import _rows as rows  # noqa: F401
@@ -45,6 +46,15 @@ def load(kernel: str, instruction_set: str = INSTRUCTION_SET) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("cooccurrence", "neighbours", "products", "rows", "scoring", "search", "sgd"):
+    if name not in (
+        "cooccurrence",
+        "drift",
+        "neighbours",
+        "products",
+        "rows",
+        "scoring",
+        "search",
+        "sgd",
+    ):
         raise AttributeError(name)
     return globals().setdefault(name, load(name))

@@ -77,14 +77,14 @@ def add_dense(
     const int64_t[::1] starts, const int32_t[::1] picks, const float[::1] weights,
     const float[:, ::1] rows, float[:, ::1] sums
 ):
-    """Add each line's weighted rows of a dense matrix to its sums."""
+    """Add each line's rows of a dense matrix, weighted unless that is None, to its sums."""
     cdef int64_t line, entry, k, last = picks.shape[0] - 1
     cdef float weight
     with nogil:
         for line in range(sums.shape[0]):
             for entry in range(starts[line], starts[line + 1]):
                 prefetch_row(&rows[picks[min(entry + 4 * AHEAD, last)], 0], rows.shape[1])
-                weight = weights[entry]
+                weight = 1 if weights is None else weights[entry]
                 for k in range(rows.shape[1]):
                     sums[line, k] += weight * rows[picks[entry], k]
 

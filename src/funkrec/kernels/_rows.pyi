@@ -15,8 +15,9 @@ def solve(
     row_weights: ndarray,
     row_scales: ndarray,
     solutions: ndarray,
-    losses: ndarray,
+    row_pulls: ndarray | None,
     floors: ndarray | None,
+    errors: ndarray | None,
     key: int,
 ) -> None: ...
 def add_overlaps(basis: ndarray, block: ndarray, overlaps: ndarray) -> None: ...

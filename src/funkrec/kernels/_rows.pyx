@@ -6,7 +6,7 @@ from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from funkrec.kernels.common cimport random_bits
+from funkrec.kernels.common cimport near_normal, random_bits
 from funkrec.kernels.vector cimport (
     LANES, LINE, dot, flush_denormals, prefetch, prefetch_row, restore_denormals, vec, vfma, vload,
     vmul, vsplat, vstore
@@ -55,8 +55,8 @@ def multiply(
                 product[row, k] = total[k]
 
 
-def add_overlaps(const real[:, :, :] basis, const real[:, ::1] block, real[:, :, ::1] overlaps):
-    """Add `part.T @ block` for each part of the basis. All have exactly 16 columns."""
+def add_overlaps(const real[:, :, :] basis, const real[:, :] block, real[:, :, ::1] overlaps):
+    """Add `part.T @ block` for each part of the basis. All have exactly 16 adjacent columns."""
     cdef real[LINE][LINE] total
     cdef const real* line
     cdef int64_t part, row, j, k
@@ -161,13 +161,6 @@ cdef inline void solve_above(
             add_scaled(system.right, system.matrix + k * width, -change, 0, width)
 
 
-cdef inline float near_normal(uint64_t bits) noexcept nogil:
-    """The sum of four uniform draws, with mean 0 and variance 1. A sample adds up many."""
-    cdef int32_t total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF)
-    total += bits >> 48
-    return (total - 2 * 0xFFFF) * <float>(1.7320508 / 0x10000)
-
-
 cdef inline void resample(
     System system, float* sample, uint64_t key, Py_ssize_t width
 ) noexcept nogil:
@@ -200,6 +193,7 @@ ctypedef struct Problem:
     const float* precision
     const float* scaled_precision
     const float* pull
+    float* errors
     float* batch
     System system
 
@@ -236,28 +230,26 @@ cdef inline void build_system(
         add_products(problem.system.matrix, problem.batch, min(BATCH, stop - first), width)
 
 
-cdef inline float solve_row(
+cdef inline void solve_row(
     Problem problem, int64_t start, int64_t stop, float weight, float scale, float* solution,
-    const float* floors, uint64_t key, Py_ssize_t width
+    const float* own_pull, const float* floors, uint64_t key, Py_ssize_t width
 ) noexcept nogil:
     cdef int64_t n, column
-    cdef float error, loss = 0
     build_system(problem, start, stop, weight, scale, width)
+    if own_pull:
+        add_scaled(problem.system.right, own_pull, 1, 0, width)
     if key:
         resample(problem.system, solution, key, width)
     else:
-        add_scaled(problem.system.right, solution, 1, 0, width)  # it came in as the row's own pull
-        memset(solution, 0, width * sizeof(float))
         if floors:
             solve_above(problem.system, solution, floors, width)
         else:
             solve_exactly(problem.system, solution, width)
-    for n in range(start, stop):
+    for n in range(start, stop if problem.errors else start):
         column = problem.columns[n]
-        error = problem.targets[n] - problem.column_offsets[column]
-        error -= dot(problem.features + column * width, solution, width)
-        loss += error * error
-    return loss
+        problem.errors[n] = problem.targets[n] - problem.column_offsets[column] - dot(
+            problem.features + column * width, solution, width
+        )
 
 
 def solve(
@@ -265,7 +257,7 @@ def solve(
     const float[:, ::1] features, const float[:, ::1] column_terms,
     const float[:, :, ::1] precisions, const float[::1] pull, Py_ssize_t size,
     const float[::1] row_weights, const float[::1] row_scales, float[:, ::1] solutions,
-    float[::1] losses, float[:, ::1] floors, uint64_t key
+    const float[:, ::1] row_pulls, const float[:, ::1] floors, float[::1] errors, uint64_t key
 ):
     """Regress each row's targets on its columns' features. `least_squares.py` has the formula."""
     cdef Py_ssize_t row, width = features.shape[1]
@@ -273,25 +265,31 @@ def solve(
     cdef float* work = &scratch[0] + (-<size_t>&scratch[0] // sizeof(float)) % LINE
     cdef Problem problem = Problem(
         &columns[0], &targets[0], &features[0, 0], &column_terms[0, 0], &column_terms[1, 0],
-        &precisions[0, 0, 0], &precisions[1, 0, 0], &pull[0], work + 3 * width,
+        &precisions[0, 0, 0], &precisions[1, 0, 0], &pull[0], NULL, work + 3 * width,
         System(work + (BATCH + 3) * width, work, work + width, size)
     )
-    cdef const float* row_floors
+    if errors is not None:
+        problem.errors = &errors[0]
+    cdef const float* row_floors = NULL
+    cdef const float* own_pull = NULL
     cdef uint64_t row_key
     cdef unsigned mode
     with nogil:
         mode = flush_denormals()
         for row in range(solutions.shape[0]):
-            row_floors = NULL if floors is None else &floors[row, 0]
-            row_key = random_bits(key, offsets[row]) | 1 if key else 0
+            if floors is not None:
+                row_floors = &floors[row, 0]
+            if row_pulls is not None:
+                own_pull = &row_pulls[row, 0]
+            row_key = random_bits(key, row) | 1 if key else 0
             if width == 32:  # a constant width unrolls the loops for BayesianMF's default rank
-                losses[row] = solve_row(
+                solve_row(
                     problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
-                    &solutions[row, 0], row_floors, row_key, 32
+                    &solutions[row, 0], own_pull, row_floors, row_key, 32
                 )
             else:
-                losses[row] = solve_row(
+                solve_row(
                     problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
-                    &solutions[row, 0], row_floors, row_key, width
+                    &solutions[row, 0], own_pull, row_floors, row_key, width
                 )
         restore_denormals(mode)

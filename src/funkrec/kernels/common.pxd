@@ -30,6 +30,13 @@ cdef inline uint64_t random_bits(uint64_t key, uint64_t counter) noexcept nogil:
     return bits ^ (bits >> 31)
 
 
+cdef inline float near_normal(uint64_t bits) noexcept nogil:
+    """The sum of four uniform draws, with mean 0 and variance 1. A sample adds up many."""
+    cdef int32_t total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF)
+    total += bits >> 48
+    return (total - 2 * 0xFFFF) * <float>(1.7320508 / 0x10000)
+
+
 cdef inline int64_t below(uint32_t bits, int64_t limit) noexcept nogil:
     return (<uint64_t>bits * <uint64_t>limit) >> 32
 

@@ -19,6 +19,7 @@ cdef extern from "vector.h" nogil:
     void qstore(float* target, quad a)
     void qscatter(float** targets, quad a)
     void qload_pairs(float** sources, quad* firsts, quad* seconds)
+    quad qadd(quad a, quad b)
     quad qsub(quad a, quad b)
     quad qmul(quad a, quad b)
     quad qdiv(quad a, quad b)

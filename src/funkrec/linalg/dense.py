@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from funkrec import kernels
+from funkrec.core.arrays import LINE
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.panels import Panels
 
@@ -28,12 +30,46 @@ def _add_product(
     parallel_map(add, spans(len(left), max(LINES, (1 << 17) // len(right))), threads)
 
 
+def cross(left: np.ndarray, right: np.ndarray, threads: int | None) -> np.ndarray:
+    """`left.T @ right` for two tall matrices that are padded to whole cache lines."""
+
+    def part(at: slice) -> np.ndarray:
+        blocks = left[at].reshape(at.stop - at.start, -1, LINE).swapaxes(0, 1)
+        sums = np.zeros((right.shape[1] // LINE, len(blocks), LINE, LINE), np.float32)
+        for line, total in enumerate(sums):
+            kernels.rows.add_overlaps(blocks, right[at, line * LINE :], total)
+        return sums
+
+    parts = parallel_map(part, spans(len(left), 2048), threads if len(left) > 1 << 14 else 1)
+    return np.hstack(list(np.sum(parts, axis=0, dtype=float).reshape(-1, left.shape[1], LINE)))
+
+
 def gram(tall: np.ndarray, threads: int | None) -> np.ndarray:
     def square(at: slice) -> np.ndarray:
         columns = np.ascontiguousarray(tall[at].T, np.float32)
         return times_transposed(columns, columns, 1)
 
     return np.array(parallel_map(square, spans(len(tall), 2048), threads), np.float64).sum(axis=0)
+
+
+def balanced(
+    left: np.ndarray, right: np.ndarray, rank: int, threads: int | None
+) -> list[np.ndarray]:
+    """The two factors of the best lower-rank form of `left @ right.T`, each with half its size."""
+    roots, inverses = [], []
+    for tall in (left, right):
+        squares, axes = np.linalg.eigh(gram(tall, threads))
+        is_kept = squares > 1e-6 * squares[-1]
+        roots.append(axes * np.where(is_kept, squares, 0) ** 0.5)
+        inverses.append(axes / np.where(is_kept, squares, np.inf) ** 0.5)
+    u, values, vt = np.linalg.svd(np.einsum("ka,kb->ab", *roots))
+    mixes = [
+        np.einsum("ka,ab->bk", inverse, (side * values**0.5)[:, :rank])
+        for inverse, side in zip(inverses, (u, vt.T), strict=True)
+    ]
+    return [
+        times_transposed(tall, mix, threads) for tall, mix in zip((left, right), mixes, strict=True)
+    ]
 
 
 def invert(matrix: np.ndarray, threads: int | None) -> np.ndarray:

@@ -52,46 +52,51 @@ class Regression:
         row_scales: np.ndarray,
         floors: np.ndarray | None,
         threads: int | None,
-        row_pulls: np.ndarray | float = 0,
+        row_pulls: np.ndarray | None = None,
     ) -> np.ndarray:
         """Each row's solution at a weight of 1; with floors, the best not below them."""
         solutions = aligned_zeros(rows.height, self.features.shape[1])
-        solutions[:, : self._size] = row_pulls
-        lowest = None if floors is None else padded(floors)
-        self._run(rows, 1, row_scales, solutions, threads, floors=lowest)
+        by_row = [None if one is None else padded(one) for one in (row_pulls, floors)]
+        self._run(rows, 1, row_scales, [solutions, *by_row], threads)
         return solutions[:, : self._size]
 
     def resample(
-        self, rows: CSR, row_weights: Any, samples: np.ndarray, key: int, threads: int | None
-    ) -> np.ndarray:
-        """Take one Gibbs step with padded samples, and return each row's squared error.
+        self,
+        rows: CSR,
+        row_weights: Any,
+        row_pulls: np.ndarray,
+        samples: np.ndarray,
+        key: int,
+        threads: int | None,
+        errors: np.ndarray | None = None,
+    ) -> None:
+        """Take one Gibbs step with padded samples and pulls, and note each entry's error after it.
 
         They sample the normal distribution around the solution, at a scale of 1, whose precision
         is A. The key, which is not 0, seeds the step.
         """
-        return self._run(rows, row_weights, 1, samples, threads, key=key)
+        self._run(rows, row_weights, 1, [samples, row_pulls, None], threads, errors, key)
 
     def _run(
         self,
         rows: CSR,
         row_weights: Any,
         row_scales: Any,
-        solutions: np.ndarray,
+        by_row: list[Any],
         threads: int | None,
-        floors: np.ndarray | None = None,
+        errors: np.ndarray | None = None,
         key: int = 0,
-    ) -> np.ndarray:
-        weights, scales, losses = np.empty((3, rows.height), np.float32)
+    ) -> None:
+        weights, scales = np.empty((2, rows.height), np.float32)
         weights[:], scales[:] = row_weights, row_scales
 
         def run(at: slice) -> None:
             arguments: Any = (
                 *(rows.offsets[at.start : at.stop + 1], rows.columns, rows.values),
                 *(self.features, self._columns, self._square, self._pull, self._size),
-                *(weights[at], scales[at], solutions[at], losses[at]),
-                *(None if floors is None else floors[at], key),
+                *(None if one is None else one[at] for one in (weights, scales, *by_row)),
+                *(errors, key and key + at.start),
             )
             kernels.rows.solve(*arguments)
 
         parallel_map(run, rows.row_spans(ENTRIES_PER_TASK, ENTRIES_PER_ROW), threads)
-        return losses

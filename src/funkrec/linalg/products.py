@@ -49,12 +49,16 @@ def filled(best: np.ndarray, scores: np.ndarray, width: int) -> CSR:
     return CSR(offsets_of(is_filled.sum(axis=1)), best[is_filled], scores[is_filled], width)
 
 
-def times_dense(left: CSR, right: np.ndarray, threads: int | None = 1) -> np.ndarray:
+def times_dense(
+    left: CSR, right: np.ndarray, threads: int | None = 1, *, is_weighted: bool = True
+) -> np.ndarray:
+    """`left @ right`; or without weights, as if each entry on the left were 1."""
+    weights = left.values if is_weighted else None
     sums = np.zeros((left.height, right.shape[1]), np.float32)
 
     def multiply(at: slice) -> None:
         starts = left.offsets[at.start : at.stop + 1]
-        kernels.products.add_dense(starts, left.columns, left.values, right, sums[at])
+        kernels.products.add_dense(starts, left.columns, weights, right, sums[at])
 
     parallel_map(multiply, left.row_spans(), threads)
     return sums

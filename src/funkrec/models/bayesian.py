@@ -1,6 +1,6 @@
 """`BayesianMF`: matrix factorisation by Gibbs sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Annotated, Any
@@ -11,36 +11,43 @@ from funkrec.core.checks import check_memory, check_share, check_whole
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.estimator.estimator import tunable
-from funkrec.linalg.decomposition import product_svd
-from funkrec.linalg.dense import second_moment
+from funkrec.linalg.dense import balanced, second_moment
+from funkrec.linalg.least_squares import padded
 from funkrec.linalg.rows import Rows
-from funkrec.models.factors import FactorModel
-from funkrec.training.factors import Factors
+from funkrec.models.described import TRAITS, DescribedModel, FactorsWithPriors
+from funkrec.training.drift import Timelines
+from funkrec.training.factors import SIDES
 from funkrec.training.folding import Population, Ridge
 from funkrec.training.gibbs import Average, Chain
+from funkrec.training.priors import Design, Features, Priors
 
 STRETCHES = 4
+CHOICES = 125  # directions of who chose what
 
 
-@dataclass(frozen=True)
-class Posterior(Factors):
+@dataclass(frozen=True, kw_only=True)
+class Posterior(FactorsWithPriors):
     """With what each row's doubt adds to a rating's variance: 0 for a row that was not sampled."""
 
     user_variances: Annotated[Rows[np.float32], "users"]
     item_variances: Annotated[Rows[np.float32], "items"]
 
 
-class BayesianMF(FactorModel):
+class BayesianMF(DescribedModel):
     """Averages many plausible factorisations, and learns its own priors and noise.
 
+    It also uses who chose what and, where there are times, how each user's ratings drift.
+
     Args:
+        catalog: describes the items, and gives predictions for those without ratings.
+        people: the same for the users: what `read_people` gives or takes.
         rank: factors in each sample. With the bias, the default fills two cache lines. The
             average is kept at twice this rank.
         sweeps: samples drawn of every user and item.
     """
 
-    rank: int = tunable(31, 8, 128)
-    sweeps: int = 40
+    rank: int = tunable(31, 8, 192)
+    sweeps: int = 100
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,13 +55,22 @@ class BayesianMF(FactorModel):
         check_whole("sweeps", self.sweeps)
 
     def learn(self, ratings: Ratings) -> Posterior:
+        return self.learn_described(ratings)
+
+    def learn_rated(self, ratings: Ratings, traits: list[Any], **inputs: Any) -> Posterior:
         trainset, rows = self.trainset, sum(self.trainset.shape)
-        check_memory(f"sampling {rows:,} users and items", 24 * STRETCHES * rows * self.rank)
-        standardised = (trainset.targets.values - trainset.mean_rating) / trainset.deviation
-        chain = Chain(
-            trainset.targets.with_values(standardised), self.rank, self.seed, self.threads
-        )
-        burn_in = self.sweeps // 5
+        size = 24 * STRETCHES * self.rank + 12 * (CHOICES + TRAITS)
+        check_memory(f"sampling {rows:,} users and items", rows * size)
+        features, by_side = Features.of(trainset.history, traits, CHOICES, self.seed, self.threads)
+        designs = [
+            Design(by_side.pop(0), features.group_sizes(side), None, self.threads)
+            for side in (0, 1)
+        ]
+        timelines = Timelines.of(trainset.histories, self.threads) if trainset.has_values else None
+        by_user = timelines.rows if timelines else trainset.targets
+        by_user = by_user.with_values((by_user.values - trainset.mean_rating) / trainset.deviation)
+        chain = Chain(by_user, designs, timelines, self.rank, self.seed, self.threads)
+        burn_in, errors = self.sweeps // 6, np.zeros(by_user.size * bool(timelines), np.float32)
         # Samples drift by rotation, so factors are averaged over short stretches only.
         stretches: dict[int, Average] = {}
         history = []
@@ -64,9 +80,24 @@ class BayesianMF(FactorModel):
                 if sweep >= burn_in:
                     stretch = (sweep - burn_in) * STRETCHES // (self.sweeps - burn_in)
                     stretches.setdefault(stretch, Average()).add(chain)
+                    errors += chain.errors[: len(errors)]
                 history.append({"epoch": sweep + 1, "train_rmse": error})
                 progress.show(sweep + 1)
-        return self._summary(list(stretches.values()), history)
+        state = self._summary(list(stretches.values()), history)
+        errors *= trainset.deviation / (self.sweeps - burn_in)
+        drift = timelines.drift(errors) if timelines else None
+        return replace(state, priors=self._priors(state, features, chain), drift=drift)
+
+    def _priors(self, state: Posterior, features: Features, chain: Chain) -> Priors:
+        """The means are linear in the rows, so they hold for the average too."""
+        weights, spreads = [], []
+        for side, prior in enumerate(chain.priors):
+            rows, counts = state.rows(side), self.trainset.counts(SIDES[side]).whole
+            found = prior.weights_for(padded(rows))[:, : rows.shape[1]]
+            rows -= prior.design.means(found)[:, : rows.shape[1]]
+            weights.append(prior.design.on_features(found))
+            spreads.append(second_moment(rows, counts, self.threads).astype(np.float32))
+        return Priors(features, weights, spreads)
 
     def _summary(self, stretches: list[Average], history: list[dict[str, float]]) -> Posterior:
         """One factor model that predicts the mean of the stretches' predictions."""
@@ -78,12 +109,14 @@ class BayesianMF(FactorModel):
         # Centre everything, so that zeros are the right guess for someone unknown.
         user_centre, item_centre = users.mean(axis=0), items.mean(axis=0)
         users, items = users - user_centre, items - item_centre
-        biases = user_biases + users @ item_centre, item_biases + items @ user_centre
+        biases = [
+            user_biases + np.einsum("rk,k->r", users, item_centre),
+            item_biases + np.einsum("rk,k->r", items, user_centre),
+        ]
         level = user_centre @ item_centre + biases[0].mean() + biases[1].mean()
 
-        product = product_svd(users, items)
-        product = product.truncate(min(2 * self.rank, product.rank))
-        roots = np.sqrt(product.s * deviation)
+        rank = min(2 * self.rank, *users.shape, len(items))
+        factors = balanced(users * deviation, items, rank, self.threads)
         variances = [
             Rows[np.float32](
                 (np.mean([s.variance(side) for s in stretches], axis=0) * deviation**2).astype(
@@ -94,7 +127,7 @@ class BayesianMF(FactorModel):
         ]
         return Posterior.of(
             self.trainset.mean_rating + level * deviation,
-            (product.u * roots, product.vt.T * roots),
+            factors,
             [(side - side.mean()) * deviation for side in biases],
             history,
             user_variances=variances[0],
@@ -102,14 +135,14 @@ class BayesianMF(FactorModel):
         )
 
     def predict_interval(
-        self, users: Any, items: Any, level: float = 0.9
+        self, users: Any, items: Any, level: float = 0.9, *, times: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends, within the scale, between which this share of ratings fall."""
         check_share("level", level)
         model = self.pinned()
         users, items = model.find_pairs(users, items)
         variance = model._variances[0][users] + model._variances[1][items]
-        centre, reach = model.rate_pairs(users, items), NormalDist().inv_cdf((1 + level) / 2)
+        centre, reach = model.rate_found(users, items, times), NormalDist().inv_cdf((1 + level) / 2)
         low, high = (centre + sign * reach * np.sqrt(variance) for sign in (-1, 1))
         return model.clipped(low), model.clipped(high)
 
@@ -127,10 +160,20 @@ class BayesianMF(FactorModel):
         return sides
 
     def folding(self, side: str, population: Population) -> Ridge:
-        """The prior of a new row is the spread of the rows that are well known."""
-        factors, biases, counts, weights = population.of(side)
-        spread = second_moment(np.column_stack([factors, biases]), counts * weights, self.threads)
-        spread += np.eye(len(spread)) * (1e-4 * spread.diagonal().mean() or 1e-12)
-        noise = max(self.state.history[-1]["train_rmse"], 0.01 * self.trainset.deviation) ** 2
-        prior = noise * np.linalg.inv(spread), 0 * spread, 0 * spread[0]
-        return Ridge(side, population, self.trainset.to_targets, *prior, self.threads)
+        """A new row is spread as the well-known rows are: with enough choices, around its mean."""
+        state: Any = population.state
+        noise = max(state.history[-1]["train_rmse"], 0.01 * self.trainset.deviation) ** 2
+
+        def precision_of(spread: np.ndarray) -> np.ndarray:
+            floor = 1e-4 * spread.diagonal().mean() or 1e-12
+            return noise * np.linalg.inv(spread + floor * np.eye(len(spread)))
+
+        *rows, counts, weights = population.of(side)
+        broad = precision_of(second_moment(np.column_stack(rows), counts * weights, self.threads))
+        prior = broad, 0 * broad, 0 * broad[0]
+        ridge = Ridge(side, population, self.trainset.to_targets, *prior, self.threads)
+        if state.priors:
+            number, ridge.means = SIDES.index(side), self.prior_means(side, state)
+            typical = np.exp(state.priors.features.log_counts[number, 0])
+            ridge.tightening = precision_of(state.priors.spreads[number]) - broad, typical
+        return ridge

@@ -29,7 +29,7 @@ SAMPLE = 4096  # rows that stand for a side in a small update
 class FactorModel(Model):
     """A model whose state is `Factors`."""
 
-    rank: int = tunable(64, 8, 128)
+    rank: int = tunable(64, 8, 512)
     seed: int = 0
 
     traits = Traits(needs_seen=False, takes_item_rows=True)
@@ -44,16 +44,16 @@ class FactorModel(Model):
         raise NotImplementedError
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        return self._score_index.scores(self.people(query), items)
+        return self._score_index.scores(self.probes(query), items)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
-        return self._rating_index.scores(self.people(query), items)
+        return self._rating_index.scores(self.probes(query), items)
 
     def _search(self, rank_by: str) -> Search | None:
         if (type(self).score, type(self).rate) != (FactorModel.score, FactorModel.rate):
             return None  # a subclass scores in its own way
         index = self._score_index if rank_by == "relevance" else self._rating_index
-        return Search(index, self.people, vars(self).get("device", "cpu"))
+        return Search(index, self.probes, vars(self).get("device", "cpu"))
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.state.predict(users, items, self.threads)
@@ -61,7 +61,7 @@ class FactorModel(Model):
     def item_vectors(self) -> np.ndarray:
         return self.state.item_factors.whole
 
-    def people(self, query: Query) -> Probes:
+    def probes(self, query: Query) -> Probes:
         """Each person's factors and bias."""
         if query.users is not None:
             return Probes(self.state.user_factors[query.users], self.state.user_biases[query.users])
@@ -94,7 +94,7 @@ class FactorModel(Model):
     def absorb(self, changes: Changes) -> Factors:
         """The state after an update. Users are fitted anew, before and after their items move."""
         state, news = self.state, partial(news_of, changes, self.trainset)
-        users = whole_histories(changes, self.trainset)
+        users = whole_histories(changes, self.trainset, getattr(state, "drift", None))
         unrecorded = None if users else news("user", is_new=False)
         users = users or news("user", is_new=True)
         items = [("item", news("item", is_new=is_new)) for is_new in (True, False)]

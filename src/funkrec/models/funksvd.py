@@ -1,5 +1,6 @@
 """`FunkSVD`: factors learnt by stochastic gradient descent."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -9,6 +10,7 @@ from funkrec import kernels
 from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
 from funkrec.core.gpu import Device, check_device
+from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.estimator import on_device, tunable
 from funkrec.estimator.model import POPULARITY_WEIGHT
@@ -21,6 +23,7 @@ from funkrec.training.epochs import Plan, Validation, diverged, train
 from funkrec.training.factors import Factors
 from funkrec.training.folding import Population, Ridge
 from funkrec.training.objectives import OBJECTIVES, Objective
+from funkrec.training.pulling import Pull
 from funkrec.training.runner import Runner, Shard
 from funkrec.training.runners import choose_runner
 
@@ -103,6 +106,17 @@ class FunkSVD(FactorModel):
         checkpoint: PathLike | None = None,
         client: Any = None,
     ) -> Factors:
+        return self._descend(ratings, validation, init, checkpoint, client)
+
+    def _descend(
+        self,
+        ratings: Ratings,
+        validation: Ratings | None,
+        init: Any,
+        checkpoint: PathLike | None,
+        client: Any,
+        pulls: Sequence[Pull] = (),
+    ) -> Factors:
         objective, rows = self._objective, sum(self.trainset.shape)
         size = 4 * rows * padded_width(self.rank) * (1 if validation is None else 3)
         check_memory(f"factors of rank {self.rank} for {rows:,} users and items", size)
@@ -117,7 +131,7 @@ class FunkSVD(FactorModel):
         self._start((runner.users, runner.items), init)
         if saver:
             saver.identity = self._identity(plan, runner, ratings, validation)
-        learnt = train(plan, runner, self._validation(validation), saver)
+        learnt = train(plan, runner, self._validation(validation), saver, pulls)
         shards = learnt.best or (runner.users, runner.items)
         factors, is_finite = starting.finish(shards, objective, learnt.history)
         if not is_finite:
@@ -143,7 +157,10 @@ class FunkSVD(FactorModel):
         """Everything that decides a run's bits."""
         options = self.portable_params() | {"learning_rate": plan.rate}
         del options["popularity"]
+        for name, value in options.items():
+            options[name] = value.fingerprint() if isinstance(value, Catalog) else value
         return options | {
+            "the model": type(self).__name__,
             "the training data's fingerprint": ratings.fingerprint(),
             "the scale": list(ratings.scale),
             "the validation data's fingerprint": validation and validation.fingerprint(),

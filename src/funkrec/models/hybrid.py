@@ -15,6 +15,7 @@ from funkrec.data.table import Columns, Table
 from funkrec.estimator import updating
 from funkrec.estimator.estimator import Traits, on_device, tunable
 from funkrec.estimator.model import TIE_BREAK, Model
+from funkrec.estimator.state import widened
 from funkrec.files.atomic import PathLike
 from funkrec.models.blend.blend import Blend
 from funkrec.models.blend.explaining import explain
@@ -24,6 +25,7 @@ from funkrec.models.blend.learning import Contribution
 from funkrec.models.blend.learnt import Learnt
 from funkrec.models.blend.people import People
 from funkrec.models.blend.signals import SIGNALS
+from funkrec.models.feature_svd import FeatureSVD
 from funkrec.models.funksvd import FunkSVD
 from funkrec.ranking.index import Index, Probes
 from funkrec.ranking.query import Query
@@ -34,7 +36,7 @@ from funkrec.ranking.search import Search
 
 @dataclass(frozen=True)
 class Parts:
-    rating_model: FunkSVD | None
+    rating_model: FeatureSVD | None
     ranking_model: FunkSVD
     lists: Learnt | None = None  # without it, they come from the ranking model alone
 
@@ -50,23 +52,25 @@ class Hybrid(Model):
     weights, and a catalogue, as far as there are any. Lists show each item's predicted rating.
 
     Args:
-        catalog: adds the content signal, and items that nobody has touched.
+        catalog: adds the content signal, and items that nobody has touched. Predictions use it too.
+        people: describes the users, for predictions: what `read_people` gives or takes.
         signals: some of factors, walk, regression, follows, low-pass, content, popularity, trend
             and repeats. By default, all that the data allows.
         holdout: the question to learn the weights for: the `"latest"` events of all, each person's
             `"last"` one, or `"random"` pairs. By default a mix that favours the latest; but for
             the training part of a `split` at random or by last events, what that held out.
-        rank: of the two `FunkSVD`s, `rating_model` and `ranking_model`. For interactions, the
-            first is None.
+        rank: of `rating_model`, a `FeatureSVD`, and of `ranking_model`, a `FunkSVD`. For
+            interactions, the first is None.
         epochs: of each.
         seed: the same seed gives the same bits, whatever the threads.
         device: `"cuda"` trains the factors, and makes lists for many users, on a GPU.
     """
 
     catalog: Catalog | None = field(default=None, kw_only=False)
+    people: Catalog | None = None
     signals: list[str] | None = None
     holdout: Kind | None = None
-    rank: int = tunable(64, 8, 128)
+    rank: int = tunable(64, 8, 512)
     epochs: int = tunable(30, 10, 60)
     seed: int = 0
     device: Device = on_device()
@@ -74,10 +78,10 @@ class Hybrid(Model):
     traits = Traits(needs_seen=False, reads_order=True, takes_item_rows=True, shows_ratings=True)
 
     def __post_init__(self) -> None:
-        self._part("rating")  # checks its options
-        check_choice("holdout", self.holdout, [None, *get_args(Kind)])
         if self.catalog is not None:
             check_catalog(self, self.catalog)
+        self.people = self._rating_part().people  # which checks the options that it shares
+        check_choice("holdout", self.holdout, [None, *get_args(Kind)])
         if isinstance(self.signals, str):
             self.signals = self.signals.split(",")
         for name in () if self.signals is None else self.signals or [""]:
@@ -85,9 +89,16 @@ class Hybrid(Model):
             if name == "content" and self.catalog is None:
                 raise ValueError("the content signal needs a catalog")
 
-    def _part(self, objective: Any) -> FunkSVD:
-        shared = "rank", "epochs", "seed", "threads", "device"
-        return FunkSVD(objective=objective, **{name: getattr(self, name) for name in shared})
+    @property
+    def _shared(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name) for name in ("rank", "epochs", "seed", "threads", "device")
+        }
+
+    def _rating_part(self) -> FeatureSVD:
+        return FeatureSVD(
+            catalog=self.catalog, people=self.people, objective="rating", **self._shared
+        )
 
     @property
     def predicts_ratings(self) -> bool:
@@ -113,20 +124,31 @@ class Hybrid(Model):
         if init is not None and not isinstance(init, Hybrid):
             raise TypeError("init must be a fitted Hybrid")
 
-        def fitted(objective: Any) -> FunkSVD:
-            part = self._part(objective).with_state(None, self.trainset)
-            earlier = init and getattr(init, f"{objective}_model")
-            folder = checkpoint and f"{checkpoint}/{objective}"
-            if ratings.narrower is None:
-                return part.with_state(part.learn(ratings, validation, earlier, folder, client))
-            # Without the catalogue's further items, a store is still one that workers can read.
-            narrow = replace(part).fit(
-                ratings.narrower, validation, init=earlier, checkpoint=folder, client=client
+        def inputs(name: str) -> dict[str, Any]:
+            earlier, folder = (
+                init and getattr(init, f"{name}_model"),
+                checkpoint and f"{checkpoint}/{name}",
             )
-            places = ratings.item_vocabulary.match(narrow.trainset.item_vocabulary)
-            return part.with_state(narrow.state.among_items(places, self.trainset.shape[1]))
+            return {
+                "validation": validation,
+                "init": earlier,
+                "checkpoint": folder,
+                "client": client,
+            }
 
-        parts = Parts(fitted("rating") if ratings.has_values else None, fitted("ranking"))
+        rating_model = None
+        if ratings.has_values:
+            rating_model = self._rating_part().with_state(None, self.trainset)
+            rating_model = rating_model.with_state(rating_model.learn(ratings, **inputs("rating")))
+        ranking_model = FunkSVD(objective="ranking", **self._shared).with_state(None, self.trainset)
+        if ratings.narrower is None:
+            factors = ranking_model.learn(ratings, **inputs("ranking"))
+        else:  # without the further ids, a store is still one that workers can read
+            narrow = replace(ranking_model).fit(ratings.narrower, **inputs("ranking"))
+            factors = widened(
+                narrow.state, self.trainset.places_of(ratings.narrower), self.trainset
+            )
+        parts = Parts(rating_model, ranking_model.with_state(factors))
         if set(names := self.signals or SIGNALS) == {"factors"}:
             return parts
         features = None
@@ -150,7 +172,7 @@ class Hybrid(Model):
         return self._blend.index(self.popularity_bonus)
 
     def _probes(self, query: Query) -> Probes:
-        return self._blend.probes(self._people(query))
+        return self._blend.probes(self._histories(query))
 
     def _search(self, rank_by: str) -> Search | None:
         if (type(self).score, type(self).rate) != (Hybrid.score, Hybrid.rate):
@@ -161,7 +183,7 @@ class Hybrid(Model):
             return self.state.ranking_model._search(rank_by)
         return Search(self._index, self._probes, self.device)
 
-    def _people(self, query: Query) -> People:
+    def _histories(self, query: Query) -> People:
         return People.of(query, self.trainset)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
@@ -177,7 +199,7 @@ class Hybrid(Model):
     def reasons(self, query: Query, item: int) -> list[Reason]:
         if self.state.lists is None:
             return [("factors", *part[1:]) for part in super().reasons(query, item)]
-        return explain(self._blend, self._people(query), item)
+        return explain(self._blend, self._histories(query), item)
 
     @property
     def blend(self) -> Table:
@@ -200,13 +222,20 @@ class Hybrid(Model):
 
     def shareable(self) -> Parts:
         """The blend needs the histories, and its tables could give one away."""
-        return replace(self.state, lists=None)
+        return replace(self.state.each(lambda part: part.with_state(part.shareable())), lists=None)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
         return self._predictor.rate(query, items)
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._predictor.rate_pairs(users, items)
+
+    @property
+    def uses_times(self) -> bool:
+        return self._predictor.uses_times
+
+    def rate_at(self, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self._predictor.rate_at(users, items, times)
 
     def item_vectors(self) -> np.ndarray:
         return self.state.ranking_model.item_vectors()

@@ -15,6 +15,7 @@ ENTRY_POINTS = "funkrec.models"
 OWN_MODELS = {
     "hybrid": ("hybrid", "Hybrid"),
     "funksvd": ("funksvd", "FunkSVD"),
+    "feature-svd": ("feature_svd", "FeatureSVD"),
     "bayesian": ("bayesian", "BayesianMF"),
     "truncated-svd": ("truncated_svd", "TruncatedSVD"),
     "user-knn": ("knn", "UserKNN"),

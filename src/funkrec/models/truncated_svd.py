@@ -79,7 +79,7 @@ class TruncatedSVD(FactorModel):
         rank: the singular values to keep.
     """
 
-    rank: int = tunable(32, 8, 128)
+    rank: int = tunable(32, 8, 512)
 
     @property
     def predicts_ratings(self) -> bool:
@@ -100,7 +100,7 @@ class TruncatedSVD(FactorModel):
         return self.trainset.popularity * float(TIE_BREAK * typical)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        people, values = self.people(query), self.state.item_gram.diagonal()
+        people, values = self.probes(query), self.state.item_gram.diagonal()
         powers = SMOOTHING / (1 + query.lengths[:, None] / RATINGS_TO_HALVE_SMOOTHING)
         gains = (values.clip(0) / (values.max() or 1)) ** powers
         smoothed = people._replace(vectors=people.vectors * gains.astype(np.float32))

@@ -68,7 +68,7 @@ class Checkpoint:
             differences = [
                 f"{name} was {saved['identity'].get(name)} and is now {value}"
                 for name, value in self.identity.items()
-                if saved["identity"].get(name) != value
+                if saved["identity"].get(name, value) != value  # an earlier release noted less
             ]
             if not differences:
                 self._restore(learnt, saved)

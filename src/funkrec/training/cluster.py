@@ -121,6 +121,9 @@ class ClusterRunner(ThreadRunner):
         self._throttle.ran_since(started)
         self._gathered_at = time.monotonic()
 
+    def scatter(self) -> None:
+        self._remote = []
+
     def _fetch(self) -> list[list[Travelling]]:
         sides = self.client.gather(self._remote)
         if [[group.steps for group in side] for side in sides] != self._steps:

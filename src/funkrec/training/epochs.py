@@ -1,7 +1,7 @@
 """The epoch loop: rates, history, divergence, early stopping and checkpoints."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
@@ -10,10 +10,12 @@ import numpy as np
 from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
 from funkrec.training.checkpoint import Checkpoint, Learnt
+from funkrec.training.pulling import Pull
 from funkrec.training.runner import Epoch, Rule, Runner, Shard
 
 RUNAWAY = 100  # times the squared error at the start
 BIAS_PRIOR_STRENGTH = 3.0
+PULLS = 10  # in a run, about
 
 
 @dataclass
@@ -52,7 +54,11 @@ class Validation:
 
 
 def train(
-    plan: Plan, runner: Runner, validation: Validation | None, checkpoint: Checkpoint | None
+    plan: Plan,
+    runner: Runner,
+    validation: Validation | None,
+    checkpoint: Checkpoint | None,
+    pulls: Sequence[Pull],
 ) -> Learnt:
     """Run the epochs that are still to do, and return the last or the best state."""
     learnt = Learnt(runner.users, runner.items)
@@ -62,9 +68,10 @@ def train(
 
     with checkpoint or nullcontext(), Progress("Training", plan.epochs) as progress:
         while len(history) < plan.epochs and not (validation and validation.has_stalled(history)):
-            _run_epochs(
-                plan, runner, history, 1 if validation or checkpoint else runner.epochs_at_once
-            )
+            most = 1 if validation or checkpoint else runner.epochs_at_once
+            if pulls:
+                most = min(most, _pull(plan, runner, len(history), pulls))
+            _run_epochs(plan, runner, history, most)
             if validation:
                 runner.gather()
                 score = validation.measure(runner.users, runner.items)
@@ -78,6 +85,18 @@ def train(
         if checkpoint:
             checkpoint.save(learnt, runner.gather)
     return learnt
+
+
+def _pull(plan: Plan, runner: Runner, done: int, pulls: Sequence[Pull]) -> int:
+    """Pull the rows if that is due. Returns the epochs until it next is."""
+    every = max(plan.epochs // PULLS, 1)
+    if done and done % every == 0:
+        runner.gather()
+        coming = [plan.epoch(number) for number in range(done, plan.epochs)[:every]]
+        for pull, shard in zip(pulls, (runner.users, runner.items), strict=True):
+            pull.apply(shard, coming)
+        runner.scatter()
+    return every - done % every
 
 
 def _run_epochs(plan: Plan, runner: Runner, history: list[dict[str, float]], most: int) -> None:

@@ -9,6 +9,8 @@ from funkrec import kernels
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.rows import Rows, plain_rows
 
+SIDES = "user", "item"
+
 
 @dataclass(frozen=True)
 class Factors:
@@ -44,17 +46,6 @@ class Factors:
             f"{side}_biases": biases.with_rows(rows, solutions[:, -1]),
         }
         return replace(self, **changed)
-
-    def among_items(self, places: np.ndarray, items: int) -> Self:
-        """With its items at these places among more, whose rows are zeros."""
-
-        def spread(rows: Rows) -> Rows:
-            wider = np.zeros((items, *rows.shape[1:]), np.float32)
-            wider[places] = rows.whole
-            return Rows(wider)
-
-        factors, biases = map(spread, self.side("item"))
-        return replace(self, item_factors=factors, item_biases=biases)
 
     def with_factors(self, factors: Any) -> Self:
         users, items = (Rows[np.float32](_rows_of_floats(side)) for side in factors)

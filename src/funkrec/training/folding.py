@@ -8,10 +8,13 @@ import numpy as np
 
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.dense import second_moment
+from funkrec.linalg.dense import second_moment, times_transposed
 from funkrec.linalg.least_squares import Regression, padded
 from funkrec.training.factors import Factors, other_side
 from funkrec.training.news import News
+
+# From some rows' choices among some of the other side, and which rows they are or None.
+PriorMeans = Callable[[CSR, Any, Any], np.ndarray]
 
 
 class Folding(Protocol):
@@ -46,7 +49,8 @@ def _as_they_are(counts: np.ndarray) -> np.ndarray:
 class Ridge:
     """The regression that training converges to, for a row x with targets t on features f:
 
-    minimise the sum of (t - f.x)^2, plus x'Px, plus exposure(count) * (x'Sx - 2 pull.x).
+    minimise the sum of (t - f.x)^2, plus (x - m)'P(x - m) around its prior mean m or 0, plus
+    exposure(count) * (x'Sx - 2 pull.x).
     """
 
     side: str
@@ -59,6 +63,10 @@ class Ridge:
     has_bias: bool = True
     nonnegative: bool = False
     exposure: Callable[[np.ndarray], np.ndarray] = _as_they_are
+    means: PriorMeans | None = None
+    # What P gains as a row's choices come to tell as much as a typical row's, and that row's count.
+    # It takes the place of S for a row that is fitted anew.
+    tightening: tuple[np.ndarray, float] | None = None
 
     def _features(self, factors: np.ndarray) -> np.ndarray:
         return padded(factors, np.full(len(factors), self.has_bias))
@@ -69,23 +77,31 @@ class Ridge:
             return None
         return np.column_stack([-solutions[:, :-1], np.full(len(solutions), -np.inf)])
 
-    def solver(self, state: Factors, columns: Any) -> Callable[[CSR], np.ndarray]:
+    def solver(self, state: Factors, columns: Any, ids: Any = None) -> Callable[[CSR], np.ndarray]:
         factors, biases = (part[columns] for part in state.side(other_side(self.side)))
+        scaled, typical = self.tightening or (self.scaled_precision, 0)
         regression = Regression(
             *(self._features(factors), state.global_mean + biases, np.ones(len(factors))),
-            *(self.precision, self.scaled_precision, self.pull),
+            *(self.precision, scaled, self.pull),
         )
 
         def solve(rows: CSR) -> np.ndarray:
             floors = self._floors(np.zeros((rows.height, len(self.pull))))
             targets = rows.with_values(self.targets(rows.values))
-            return regression.solve(targets, self.exposure(rows.row_counts()), floors, self.threads)
+            scales, pulls = self.exposure(rows.row_counts()), None
+            if self.means:
+                means = self.means(rows, columns, ids)
+                pulls = times_transposed(means, self.precision, 1)
+                if typical:
+                    scales = np.minimum(rows.row_counts() / typical, 1) ** 2
+                    pulls += times_transposed(means * scales[:, None], scaled, 1)
+            return regression.solve(targets, scales, floors, self.threads, pulls)
 
         return solve
 
     def after(self, before: Factors, state: Factors, news: News) -> np.ndarray:
         if not news.earlier_counts.any():
-            return self.solver(state, news.columns)(news.matrix)
+            return self.solver(state, news.columns, news.rows)(news.matrix)
         # One Newton step. The earlier ratings were in balance, and as many typical ones stand in
         # for their hold on the row. A changed rating's old error was part of that balance.
         others, _, counts, weights = self.population.of(other_side(self.side))

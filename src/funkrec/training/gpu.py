@@ -108,3 +108,6 @@ class GpuRunner:
         for shard, side in zip((self.users, self.items), self._sides, strict=False):
             self._cupy.asnumpy(side.factors, out=shard.factors)
             shard.biases[:] = self._cupy.asnumpy(side.biases)
+
+    def scatter(self) -> None:
+        self._sides = []

@@ -8,6 +8,7 @@ from funkrec.data.changes import Changes
 from funkrec.data.trainset import Trainset
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
+from funkrec.training.drift import Drift
 
 
 class News(NamedTuple):
@@ -51,12 +52,19 @@ def news_of(changes: Changes, trainset: Trainset, side: str, *, is_new: bool) ->
     )
 
 
-def whole_histories(changes: Changes, trainset: Trainset) -> News | None:
-    """The changed users as if they were new, if the model has kept all their ratings."""
+def whole_histories(changes: Changes, trainset: Trainset, drift: Drift | None) -> News | None:
+    """The changed users as if they were new, if the model has kept all their ratings.
+
+    With a drift, the ratings are as they would be at present.
+    """
     if trainset.seen is None or not len(changes.users):
         return None
     rows = np.unique(changes.users)
-    history = trainset.seen.take(rows).matrix
+    histories = trainset.seen.take(rows)
+    history = histories.matrix
+    if drift and histories.times is not None:
+        past = drift.beyond_present(rows[history.rows_at()], histories.times)
+        history = history.with_values(history.values - past)
     if np.isnan(history.values).any():
         return None
     known, places = Vocabulary.encode(history.columns.astype(np.int64), "item")

@@ -141,6 +141,14 @@ class Objective:
         )
 
 
+class WithPriors(Objective):
+    """Rows that are pulled towards their own means bear a stronger prior, and need less else."""
+
+    @property
+    def default_shrinkage(self) -> tuple[float, float]:
+        return 0.032, 6.5
+
+
 class Ranking(Objective):
     """Chosen pairs have a target near 1, higher the better they were rated; random pairs have 0."""
 

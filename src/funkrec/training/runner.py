@@ -53,6 +53,9 @@ class Runner(Protocol):
     def gather(self) -> None:
         """Bring `users` and `items` up to date."""
 
+    def scatter(self) -> None:
+        """Take note that `users` and `items` were changed since `gather`."""
+
 
 @dataclass(eq=False)
 class Shard:

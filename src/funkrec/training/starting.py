@@ -7,11 +7,9 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.trainset import Trainset
-from funkrec.training.factors import Factors
+from funkrec.training.factors import SIDES, Factors
 from funkrec.training.objectives import Objective
 from funkrec.training.runner import Shard
-
-SIDES = "user", "item"
 
 
 def start_at_random(shards: tuple[Shard, Shard], objective: Objective) -> None:

@@ -95,3 +95,6 @@ class ThreadRunner:
 
     def gather(self) -> None:
         """On one machine, they are always up to date."""
+
+    def scatter(self) -> None:
+        """And the threads work in them."""

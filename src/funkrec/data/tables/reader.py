@@ -149,8 +149,9 @@ class Reader(TableOptions):
             jobs: list[Any] = [
                 partial(self._batch, source, found, [*formats], one) for one in pieces
             ]
-            pieces, *batches = parallel_map(call, [read_ahead, *jobs], threads)
-            yield from batches
+            done: list[Any] = parallel_map(call, [read_ahead, *jobs], threads)
+            pieces = done[0]
+            yield from done[1:]
 
     def _find_columns(self, source: Source) -> dict[str, int]:
         findings, header = self.findings, source.header or [str(n) for n in range(source.width)]

@@ -1,19 +1,13 @@
-"""Items as short vectors, from the smoothest directions of a graph or of their terms."""
-
-from collections.abc import Callable
+"""Items as short vectors, from the smoothest directions of a graph."""
 
 import numpy as np
 
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.dense import gram, times_transposed
 from funkrec.linalg.panels import unit_rows
 from funkrec.linalg.products import times_dense
+from funkrec.linalg.subspace import leading_subspace
 
 GRAPH_RANK = 64
-CONTENT_RANK = 32
-ITERATIONS = 3
-
-Product = Callable[[np.ndarray], np.ndarray]
 
 
 def graph_embedding(table: CSR, seed: int, threads: int | None = None) -> np.ndarray:
@@ -29,26 +23,6 @@ def graph_embedding(table: CSR, seed: int, threads: int | None = None) -> np.nda
         return times_dense(forth, block, threads) + times_dense(back, block, threads)
 
     rank = min(GRAPH_RANK, table.width // 8 + 1)
-    return unit_rows(_subspace(lambda block: step(step(block)), table.width, rank, seed, threads))
-
-
-def content_embedding(features: CSR, seed: int, threads: int | None = None) -> np.ndarray:
-    """Rows whose dot products are near the cosines of the terms, and equal with few terms."""
-    by_term = features.transposed()
-
-    def step(block: np.ndarray) -> np.ndarray:
-        return times_dense(by_term, times_dense(features, block, threads), threads)
-
-    rank = min(CONTENT_RANK, features.width)
-    return times_dense(features, _subspace(step, features.width, rank, seed, threads), threads)
-
-
-def _subspace(times: Product, size: int, rank: int, seed: int, threads: int | None) -> np.ndarray:
-    """An orthonormal basis near the leading eigenvectors, which is all that a filter needs."""
-    block = np.random.default_rng(seed).standard_normal((size, rank), np.float32)
-    for _ in range(ITERATIONS):
-        block = times(block)
-        squares, directions = np.linalg.eigh(gram(block, threads))
-        lengths = np.where(squares > 1e-6 * squares[-1], squares, np.inf) ** 0.5
-        block = times_transposed(block, (directions / lengths).T, threads)
-    return block
+    return unit_rows(
+        leading_subspace(lambda block: step(step(block)), table.width, rank, seed, threads)
+    )

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.subspace import embedding
 from funkrec.models.blend.factors import FoldIn
-from funkrec.models.blend.lowpass import content_embedding, graph_embedding
+from funkrec.models.blend.lowpass import graph_embedding
 from funkrec.models.blend.people import People, later_entries
 from funkrec.models.blend.regression import regression_table
 from funkrec.models.blend.tables import (
@@ -28,6 +29,7 @@ SIGNALS = (
     *("factors", "walk", "regression", "follows", "low-pass"),
     *("content", "popularity", "trend", "repeats"),
 )
+CONTENT_RANK = 32
 DECAYS = (1.0, 0.7, 0.2)  # of an item's weight in a profile, with each later item
 _FADING = np.power.outer(DECAYS, np.arange(33))
 _FADING[_FADING < 2e-5] = 0
@@ -130,7 +132,7 @@ def content_signals(features: CSR | None, width: int, seed: int, threads: int | 
     tables, embeddings = {}, {}
     if features is not None and features.size:
         tables["content"] = content_table(features, threads)
-        embeddings["content"] = content_embedding(features, seed, threads)
+        embeddings["content"] = embedding(features, CONTENT_RANK, seed, threads)
     return Signals(tables, embeddings, {}, None, None, False, width)
 
 

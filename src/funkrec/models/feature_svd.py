@@ -1,0 +1,115 @@
+"""`FeatureSVD`: `FunkSVD` with the priors and the drift of `BayesianMF`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from funkrec.core.checks import check_memory
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.ratings import Ratings
+from funkrec.files.atomic import PathLike
+from funkrec.linalg.rows import Rows
+from funkrec.models.described import TRAITS, DescribedModel, FactorsWithPriors
+from funkrec.models.funksvd import FunkSVD
+from funkrec.training.drift import Drift, Timelines
+from funkrec.training.factors import SIDES, Factors
+from funkrec.training.folding import Population, Ridge
+from funkrec.training.objectives import Objective, WithPriors
+from funkrec.training.priors import Features, Priors, known_share
+from funkrec.training.pulling import Pull
+
+CHOICES = 61  # directions of who chose what: with the count's features, whole cache lines
+# The factors have fitted a part of the drift in the training ratings, and will not in others.
+DRIFT_GAIN = 1.3
+
+
+class FeatureSVD(FunkSVD, DescribedModel):
+    """Predicts ratings at SGD's speed, also from who chose what, when, and what describes them.
+
+    Each row shrinks towards a learnt function of its features, and not towards 0. It is the rating
+    model of `Hybrid`, and takes the options of `FunkSVD` that suit ratings.
+
+    Args:
+        catalog: describes the items, and gives predictions for those without ratings.
+        people: the same for the users: what `read_people` gives or takes.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.objective == "ranking" or self.nonnegative or not self.biases:
+            raise ValueError("FeatureSVD predicts ratings, with biases and any sign: see FunkSVD")
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return True
+
+    @property
+    def _objective(self) -> Objective:
+        return WithPriors(self, self.trainset)
+
+    def learn(
+        self,
+        ratings: Ratings,
+        validation: Ratings | None = None,
+        init: Any = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
+    ) -> FactorsWithPriors:
+        inputs = {
+            "validation": validation,
+            "init": init,
+            "checkpoint": checkpoint,
+            "client": client,
+        }
+        return self.learn_described(ratings, **inputs)
+
+    def learn_rated(self, ratings: Ratings, traits: list[Any], **inputs: Any) -> FactorsWithPriors:
+        trainset, rows = self.trainset, sum(self.trainset.shape)
+        check_memory(f"the features of {rows:,} users and items", 8 * rows * (CHOICES + TRAITS))
+        features, by_side = Features.of(trainset.history, traits, CHOICES, self.seed, self.threads)
+        pulls = [
+            Pull(
+                by_side[side], features.group_sizes(side), trainset.counts(name).whole, self.threads
+            )
+            for side, name in enumerate(SIDES)
+        ]
+        factors = self._centred(self._descend(ratings, **inputs, pulls=pulls))
+        weights = [
+            pull.final_weights(*(part.whole for part in factors.side(side)))
+            for pull, side in zip(pulls, SIDES, strict=True)
+        ]
+        priors, drift = Priors(features, weights, None), self._drift(factors)
+        return FactorsWithPriors(**vars(factors), priors=priors, drift=drift)
+
+    def _centred(self, factors: Factors) -> Factors:
+        """So that zeros predict for someone unknown as for the typical user."""
+        users, items = (self.trainset.counts(side).whole for side in SIDES)
+        shares = known_share(users) / known_share(users).sum()
+        typical_user = np.einsum("r,rk->k", shares, factors.user_factors.whole)
+        typical_item = np.einsum(
+            "r,rk->k", np.float32(items / items.sum()), factors.item_factors.whole
+        )
+        biases = factors.user_biases.whole
+        level = np.sum(shares * biases) + typical_user @ typical_item
+        moved = Rows[np.float32](np.where(users > 0, biases - level, 0))
+        return replace(factors, global_mean=factors.global_mean + float(level), user_biases=moved)
+
+    def _drift(self, factors: Factors) -> Drift | None:
+        trainset = self.trainset
+        if not (lines := trainset.has_values and Timelines.of(trainset.histories, self.threads)):
+            return None
+        rows, errors = lines.rows, np.empty(lines.rows.size, np.float32)
+
+        def measure(at: slice) -> None:
+            errors[at] = rows.values[at] - factors.predict(rows.rows_at(at), rows.columns[at], 1)
+
+        parallel_map(measure, spans(rows.size, 1 << 16), self.threads)
+        errors /= trainset.deviation
+        lines.learn_variances(errors, steps=4)
+        errors *= DRIFT_GAIN * trainset.deviation
+        return lines.drift(errors)
+
+    def folding(self, side: str, population: Population) -> Ridge:
+        state: Any = population.state
+        return replace(super().folding(side, population), means=self.prior_means(side, state))
