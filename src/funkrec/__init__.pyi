@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import kernels as kernels
 from . import plots as plots
 from . import synthetic as synthetic
+from .adapters import wrap as wrap
 from .core.errors import DataWarning as DataWarning
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import NotFittedError as NotFittedError
@@ -13,10 +14,12 @@ from .data.ratings import Ratings as Ratings
 from .estimator.estimator import Traits as Traits
 from .estimator.estimator import tunable as tunable
 from .estimator.model import Model as Model
-from .evaluation.comparison import Comparison as Comparison
 from .evaluation.comparison import compare as compare
 from .evaluation.comparison import cross_validate as cross_validate
-from .evaluation.metrics import evaluate as evaluate
+from .evaluation.comparison import report as report
+from .evaluation.judging import evaluate as evaluate
+from .evaluation.protocols import Protocol as Protocol
+from .evaluation.results import Comparison as Comparison
 from .evaluation.tuning import tune as tune
 from .files.catalogs import read_items as read_items
 from .files.history import read_history as read_history

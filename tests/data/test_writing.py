@@ -22,7 +22,7 @@ def test_csv_defuses_only_what_could_run_and_reads_back(tmp_path):
         written = [row["item"] for row in csv.DictReader(file)]
     assert written == HARMLESS + ["'" + text for text in FORMULAS]
     assert fr.read_ratings(path).items.tolist() == IDS.tolist()
-    assert next(read_pairs(path))[1].to_pylist() == IDS.tolist()
+    assert next(read_pairs(path, False))[1].to_pylist() == IDS.tolist()
     assert fr.read_items(path).titles(IDS).tolist() == IDS.tolist()
 
 

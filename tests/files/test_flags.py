@@ -47,7 +47,7 @@ def test_reading(write):
     reading = parsed(Reading, f"{line} --skip-bad-rows")
     with pytest.warns(UserWarning, match="skipped 1 row"):
         assert rows(reading.read([path])) == [(1, "b", 5), (2, "a", 1)]
-        [(users, items)] = reading.pairs(path)
+        [(users, items, _)] = reading.pairs(path, False)
     assert (users.tolist(), items.to_pylist()) == ([2, 1], ["a", "b"])
     assert parsed(Reading, "--no-users --no-ratings").history(path, None) == ["a", "b", "c"]
 

@@ -34,8 +34,8 @@ def test_least_squares_match_numpy(size, entries):
 def test_gibbs_steps_sample_the_right_normal_distribution():
     regression, row, precision, mean = regression_of(3, 5)
     copies = row.take(np.zeros(20_000, np.int32))
-    samples = padded(np.zeros((20_000, 3)))
+    samples, pulls = (padded(np.zeros((20_000, 3))) for _ in range(2))
     for key in range(1, 40):
-        regression.resample(copies, 1, samples, key * 7919, None)
+        regression.resample(copies, 1, pulls, samples, key * 7919, None)
     np.testing.assert_allclose(samples[:, :3].mean(axis=0), mean, atol=0.015)
     np.testing.assert_allclose(np.cov(samples[:, :3].T), np.linalg.inv(precision), atol=0.01)

@@ -14,83 +14,129 @@ from funkrec.cli.options import (
     Metrics,
     Output,
     Plot,
-    Relevant,
     listed,
     needs_catalog,
     with_groups,
 )
 from funkrec.cli.output import check_outputs, checked_plots, emit, note
+from funkrec.cli.protocols import Showing, Testing
 from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.files.archive import is_archive
 from funkrec.models.registry import OWN_MODELS, installed_models
 
-Folds = Annotated[int, Option(help="The number of folds.")]
+FINISHED = "--lists", "--predictions"
 
 
 @with_groups
 def evaluate(
-    files: Annotated[list[Path], Argument(help="A model and test ratings, or ratings alone.")],
+    testing: Testing,
     choice: Choice,
+    showing: Showing,
     reading: Reading,
     catalog: CatalogOptions,
+    files: Annotated[
+        list[Path] | None, Argument(help="A model and test ratings, or ratings to train on.")
+    ] = None,
     metrics: Metrics = None,
-    relevant: Relevant = None,
-    folds: Folds = 5,
-    output: Output = None,
-    form: Form = None,
+    finished: Annotated[Path | None, Option(*FINISHED, help="Judge these, on --test.")] = None,
 ) -> None:
-    """Measure a saved model on test ratings, or cross-validate a kind of model.
+    """Measure a saved model, finished lists or predictions, or a kind of model.
 
     \b
     Examples:
       funkrec evaluate model.safetensors test.csv --metric rmse --metric ndcg@10
-      funkrec evaluate ratings.csv --model bayesian
+      funkrec evaluate u1.base --test u1.test --model bayesian
+      funkrec evaluate ratings.csv --core 5 --split last --metric ndcg@10 --by activity
+      funkrec evaluate --lists lists.csv --test test.csv
     """
-    check_outputs([output], [*files, *catalog.paths])
-    options: dict[str, Any] = {"metrics": listed(metrics) or None, "relevant": relevant}
-    if is_archive(files[0]):
-        machine: dict[str, Any] = {"threads": choice.threads, "device": choice.device}
-        if len(files) < 2 or catalog.paths or choice != Choice(**machine):
-            raise ValueError("after a saved model, give the test ratings and no model options")
-        model, test = fr.load(files[0], **machine), reading.read(files[1:])
-        if isinstance(test, fr.Store) and test.test is not None:
-            test = test.test
-        scores = fr.evaluate(model, test, **options)
-        emit([{"metric": list(scores), "value": list(scores.values())}], form, output)
-        return
-    model = choice.build(choice.model or "hybrid", catalog)
-    runs = fr.cross_validate(model, reading.read(files), folds=folds, seed=choice.seed, **options)
+    from funkrec.evaluation.comparison import run
+
+    files, names = files or [], listed(metrics) or None
+    check_outputs(showing.paths, [*files, finished, *testing.paths, *catalog.paths])
+    if not (files or finished):
+        raise ValueError("give a model and test ratings, ratings to train on, or --lists")
+    if finished or is_archive(files[0]):
+        result = _of_what_is_made(finished, files, names, testing, choice, reading, catalog)
+    else:
+        name = choice.model or "hybrid"
+        model, ratings = choice.build(name, catalog), testing.ratings(files, reading)
+        protocol = fr.Protocol(**testing.keywords(reading, choice.seed))
+        result = run({name: model}, {name: names}, ratings, protocol)
+    (runs,), row = result.results.values(), result.columns()
     values = np.array(list(runs.values()))
-    spread = {"value": values.mean(axis=1), "std": values.std(axis=1, ddof=1)}
-    emit([{"metric": list(runs)} | spread], form, output)
+    columns = {"metric": list(runs), "value": values.mean(axis=1)}
+    if values.shape[1] > 1:
+        columns["std"] = values.std(axis=1, ddof=1)
+    for end in ("low", "high"):
+        columns[end] = np.array([row.get(f"{name}_{end}", [np.nan])[0] for name in runs])
+    showing.show(result, columns, columns)
+
+
+def _of_what_is_made(
+    finished: Path | None,
+    files: list[Path],
+    metrics: list[str] | None,
+    testing: Testing,
+    choice: Choice,
+    reading: Reading,
+    catalog: CatalogOptions,
+) -> "fr.Comparison":
+    """A saved model's figures, or those of finished answers; then the files were trained on."""
+    machine: dict[str, Any] = {"threads": choice.threads, "device": choice.device}
+    tests = ([] if finished else files[1:]) + ([testing.test] if testing.test else [])
+    if (
+        not tests
+        or testing.splits
+        or catalog.paths
+        or choice != Choice(seed=choice.seed, **machine)
+    ):
+        given = (
+            "with --lists, give --test"
+            if finished
+            else "after a saved model, give the test ratings"
+        )
+        raise ValueError(f"{given} and no model options, and nothing to split")
+    judged, test = finished or fr.load(files[0], **machine), reading.read(tests)
+    if isinstance(test, fr.Store) and test.test is not None:
+        test = test.test
+    known = (files if finished else []) + ([testing.history] if testing.history else [])
+    options: dict[str, Any] = {
+        "relevant": testing.relevant,
+        "exclude_seen": not testing.include_seen,
+    }
+    history = reading.read(known) if known else None
+    return fr.report(judged, test, metrics, history=history, seed=choice.seed, **options)
 
 
 @with_groups
 def compare(
     files: Files,
+    testing: Testing,
     choice: Choice,
+    showing: Showing,
     reading: Reading,
     catalog: CatalogOptions,
     models: Annotated[
         list[str] | None, Option(help="Names, parted by commas. Default: all.")
     ] = None,
     metrics: Metrics = None,
-    relevant: Relevant = None,
-    folds: Folds = 5,
+    finished: Annotated[
+        list[Path] | None, Option(*FINISHED, help="Also judge this file, on --test.")
+    ] = None,
     plot: Plot = None,
-    output: Output = None,
-    form: Form = None,
 ) -> None:
-    """Cross-validate several models on the same folds: error, list quality and time.
+    """Test several models alike: error, list quality and time, with intervals and a paired test.
 
     Each model takes those of --rank, --epochs and --set that it has.
 
     \b
     Examples:
       funkrec compare ratings.csv --items movies.csv --plot comparison.png
-      funkrec compare ratings.csv --models funksvd,item-knn --metric mae --format json
+      funkrec compare ratings.csv --models funksvd,item-knn --split time --folds 3 -o table.tex
+      funkrec compare train.csv --test test.csv --models hybrid --lists als.csv
     """
-    check_outputs([output, plot], [*files, *catalog.paths])
+    finished = finished or []
+    check_outputs([*showing.paths, plot], [*files, *finished, *testing.paths, *catalog.paths])
     plots = plot and checked_plots(plot)
     every = [
         name
@@ -98,33 +144,29 @@ def compare(
         if catalog.items or not needs_catalog(name)
     ]
     names = listed([*(models or []), *filter(None, [choice.model])]) or every
-    built = choice.build_all(names, catalog)
-    comparison = fr.compare(
-        built,
-        reading.read(files),
-        folds=folds,
-        metrics=listed(metrics),
-        seed=choice.seed,
-        relevant=relevant,
-    )
-    emit([comparison.columns()], form, output)
+    entries = choice.build_all(names, catalog) | {str(path): path for path in finished}
+    ratings, protocol = testing.ratings(files, reading), testing.keywords(reading, choice.seed)
+    comparison = fr.compare(entries, ratings, metrics=listed(metrics), **protocol)
+    texts = {title: [cell.text for cell in cells] for title, cells in comparison.cells().items()}
+    showing.show(comparison, comparison.columns(), texts)
+    note(comparison.caption())
     if plots:
-        plots.error_against_time(comparison, plot)
+        (plots.intervals if finished else plots.error_against_time)(comparison, plot)
 
 
 @with_groups
 def tune(
     files: Files,
+    testing: Testing,
     choice: Choice,
     reading: Reading,
     catalog: CatalogOptions,
     trials: Annotated[int, Option(help="How many settings to try.")] = 30,
     metric: Annotated[str | None, Option(help="Default: rmse, or ndcg@10 for lists.")] = None,
-    relevant: Relevant = None,
     output: Output = None,
     form: Form = None,
 ) -> None:
-    """Search for better options on a validation split. The default model is funksvd.
+    """Search for better options on a validation split, or on --test. The default is funksvd.
 
     \b
     Example:
@@ -132,11 +174,11 @@ def tune(
     """
     from funkrec.evaluation.tuning import ranges_of
 
-    check_outputs([output], [*files, *catalog.paths])
+    check_outputs([output], [*files, *testing.paths, *catalog.paths])
     name = choice.model or "funksvd"
     model = choice.build(name, catalog)
-    options: dict[str, Any] = {"trials": trials, "metric": metric, "relevant": relevant}
-    best = fr.tune(model, reading.read(files), seed=choice.seed, **options).get_params()
+    ratings, protocol = testing.ratings(files, reading), testing.keywords(reading, choice.seed)
+    best = fr.tune(model, ratings, trials=trials, metric=metric, **protocol).get_params()
     found = {
         key: str(value)
         for key, value in best.items()

@@ -4,14 +4,14 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from funkrec.cli.output import Format
-from funkrec.cli.reading import CatalogOptions, Reading
+from funkrec.cli.reading import CatalogOptions
 from funkrec.core.gpu import check_device, require_cupy
 from funkrec.models.registry import OWN_MODELS, model_class
 
@@ -29,7 +29,6 @@ Device = Annotated[str, Option(help="cuda runs hybrid or funksvd on a GPU.")]
 Metrics = Annotated[
     list[str] | None, Option("--metric", "--metrics", help="As in rmse or ndcg@10.")
 ]
-Relevant = Annotated[float | None, Option(help="The least rating that counts as a hit.")]
 
 
 @dataclass
@@ -108,10 +107,8 @@ def listed(texts: list[str] | None) -> list[str]:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command an option for each field of those parameters that group options."""
     parameters = list(inspect.signature(command).parameters.values())
-    groups = {
-        p.name: p.annotation
-        for p in parameters
-        if p.annotation in (Reading, CatalogOptions, Choice)
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
     }
     flat = [parameter for parameter in parameters if parameter.name not in groups]
     flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]

@@ -51,9 +51,13 @@ def checked_plots(path: Path) -> Any:
     return funkrec.plots
 
 
+def is_for_reading(form: Format | None, path: Path | None) -> bool:
+    return path is None and (form == Format.table or (form is None and sys.stdout.isatty()))
+
+
 def emit(pieces: Iterable[Columns], form: Format | None = None, path: Path | None = None) -> None:
     """Write a table: to a file by its ending, aligned to a terminal, and as CSV to a pipe."""
-    if path is None and (form or (Format.table if sys.stdout.isatty() else None)) == Format.table:
+    if is_for_reading(form, path):
         for piece in pieces:
             _print_table(piece)
         return

@@ -19,7 +19,7 @@ from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, em
 from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
-from funkrec.evaluation.metrics import default_relevant
+from funkrec.evaluation.judging import default_relevant
 from funkrec.files.atomic import workspace
 from funkrec.files.store import write_store
 
@@ -161,7 +161,7 @@ def _report(
         models.setdefault("popular", fr.Popular().fit(train))
         step = -(-test.matrix.height // MOST_LISTS_JUDGED)
         sample = test.subset(test.matrix.rows_at() % step == 0)
-        relevant = min(default_relevant(model, test), sample.summary.extremes[1])
+        relevant = min(default_relevant(model.trainset, test), sample.summary.extremes[1])
         columns["ndcg@10"] = {
             key: fr.evaluate(one, sample, ["ndcg@10"], relevant=relevant)["ndcg@10"]
             for key, one in models.items()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -280,27 +280,34 @@ class Ratings:
         test_size: float | None = None,
         *,
         seed: int = 0,
-        by: Literal["random", "user", "time", "last"] = "random",
+        by: splits.SplitBy = "random",
         at: Any = None,
     ) -> "tuple[Ratings, Ratings]":
         """Training and test ratings.
 
         Args:
-            test_size: the share to hold out, 0.1 by default. With `by="last"`, the number of
-                events of each user, 1 by default.
+            test_size: the share to hold out, 0.1 by default. With `by="last"`, a share or the
+                number of events of each user, 1 by default.
             seed: seeds a random choice.
             by: hold out a `"random"` share of the pairs, or of each `"user"`'s; the events that
-                are latest in `"time"`; or each user's `"last"` events. `"user"` and `"last"` leave
-                everyone something to train on.
+                are latest in `"time"`; or each user's `"last"` events; or all the rows of
+                some `"new_users"` or `"new_items"`. `"user"` and `"last"` leave everyone something
+                to train on.
             at: with `by="time"`, the first time or date of the test part, instead of a share.
         """
-        check_choice("by", by, ["random", "user", "time", "last"])
+        check_choice("by", by, get_args(splits.SplitBy))
         if at is not None and (by != "time" or test_size is not None):
             raise ValueError('at goes with by="time", and in the place of test_size')
         size = (1 if by == "last" else 0.1) if test_size is None else test_size
         if by in ("random", "user"):
             held_out = splits.at_random(self.matrix, size, seed, per_user=by == "user")
             return self.apart_from(held_out), self.subset(held_out)
+        if by in ("new_users", "new_items"):
+            matrix, is_users = self.matrix, by == "new_users"
+            keys = matrix.rows_at() if is_users else matrix.columns
+            counts = matrix.row_counts() if is_users else matrix.column_counts()
+            held_out = splits.whole_rows(keys, counts, size, seed)
+            return self.subset(held_out, False), self.subset(held_out)
         if self.times is None or self._log is None:
             raise ValueError(f'a split by "{by}" needs ratings with times')
         log = self.log() or self._log
@@ -313,6 +320,10 @@ class Ratings:
         train, test = (self._with_events(log.where(part)) for part in (~held_out, held_out))
         train.held_out = "last" if by == "last" else None
         return train, test
+
+    def core(self, k: int) -> "Ratings":
+        """The largest part in which every user and every item has at least k pairs."""
+        return self.subset(splits.core(self.matrix, k))
 
     def apart_from(self, held_out: np.ndarray, allocate: Allocate = np.empty) -> "Ratings":
         """The training part, where a mask of pairs was drawn at random."""

@@ -1,6 +1,6 @@
 """Chooses what to hold out. Each function returns a mask that leaves neither part empty."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.events import Events
 from funkrec.data.values import as_moments
 from funkrec.linalg.csr import CSR
+
+SplitBy = Literal["random", "user", "time", "last", "new_users", "new_items"]
 
 
 def at_random(
@@ -39,14 +41,41 @@ def latest(times: Any, share: float, at: Any) -> np.ndarray:
 
 
 def last(events: Events, count: Any) -> np.ndarray:
-    """Each user's last events, but never their first."""
-    check_whole('with by="last", test_size counts events and', count)
+    """So many of each user's last events or that share of them, but never their first."""
+    if not (is_share := isinstance(count, float) and 0 < count < 1):
+        check_whole('with by="last", test_size is a share or counts events, and', count)
     order = np.lexsort((np.asarray(events.times), events.user_indices))
     lengths = count_keys(events.user_indices, len(events.user_vocabulary))
+    count = np.rint(count * lengths).clip(1).astype(int) if is_share else count
     first_held_out = lengths.cumsum() - np.minimum(count, lengths - 1)
     mask = np.empty(len(events), bool)
     mask[order] = np.arange(len(events)) >= np.repeat(first_held_out, lengths)
     return _checked(mask, "too few events: nobody has two")
+
+
+def whole_rows(keys: np.ndarray, counts: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """All the pairs of a random share of the users or of the items, given each pair's own."""
+    check_whole("seed", seed, 0)
+    rated, is_taken = np.flatnonzero(counts), np.zeros(len(counts), bool)
+    is_taken[np.random.default_rng(seed).choice(rated, _count_of(share, len(rated)), False)] = True
+    return _checked(is_taken[keys], "there are too few to hold some out")
+
+
+def core(matrix: CSR, least: int) -> np.ndarray:
+    """What is left when users and items with fewer pairs are taken away, again and again."""
+    check_whole("the core's size", least)
+    places, sides = np.arange(matrix.size), [matrix.rows_at(), matrix.columns]
+    while True:
+        counts = [count_keys(keys, size) for keys, size in zip(sides, matrix.shape, strict=True)]
+        is_kept = (counts[0] >= least)[sides[0]] & (counts[1] >= least)[sides[1]]
+        if is_kept.all():
+            break
+        places, sides = places[is_kept], [keys[is_kept] for keys in sides]
+    if not len(places):
+        raise ValueError(f"the {least}-core is empty: no users and items have that many pairs")
+    mask = np.zeros(matrix.size, bool)
+    mask[places] = True
+    return mask
 
 
 def _count_of(share: float, size: int) -> int:

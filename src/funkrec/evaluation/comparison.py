@@ -1,123 +1,138 @@
-"""Cross-validation of one model, or of several on the same folds."""
+"""Tests one model or several under one protocol."""
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from funkrec.core.checks import check_whole
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings, check_ratings
-from funkrec.data.table import Table
 from funkrec.estimator.model import Model
-from funkrec.evaluation.metrics import evaluate, parse_metrics
-
-Folds = dict[str, np.ndarray]
-TIMES = ("fit_seconds", "test_seconds")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Table):
-    """A row per model, with each metric's mean and standard deviation over the folds.
-
-    `comparison[name]` is that model's result from `cross_validate`.
-    """
-
-    results: dict[str, Folds]
-    metrics: list[str]
-
-    def __getitem__(self, key: Any) -> Any:
-        is_model = isinstance(key, str) and key in self.results
-        return self.results[key] if is_model else super().__getitem__(key)
-
-    def columns(self) -> dict[str, Any]:
-        columns: dict[str, Any] = {"model": np.array(list(self.results), dtype=object)}
-        for metric in [*self.metrics, *TIMES]:
-            folds = np.array([result[metric] for result in self.results.values()])
-            columns[metric] = folds.mean(axis=1)
-            if metric in self.metrics:
-                columns[f"{metric}_std"] = folds.std(axis=1, ddof=1)
-        return columns
+from funkrec.evaluation.answering import Finished
+from funkrec.evaluation.judging import Judgement, judge
+from funkrec.evaluation.metrics import parse_metrics
+from funkrec.evaluation.protocols import Fold, Protocol
+from funkrec.evaluation.results import TIMES, Comparison, Folds
 
 
 def cross_validate(
-    model: Model,
-    ratings: Ratings,
-    *,
-    folds: int = 5,
-    metrics: Sequence[str] | None = None,
-    seed: int = 0,
-    relevant: float | None = None,
+    model: Model, ratings: Ratings, *, metrics: Sequence[str] | None = None, **protocol: Any
 ) -> Folds:
     """`evaluate`'s results, `"fit_seconds"` and `"test_seconds"`, each with a value per fold.
 
-    Fresh copies are fitted; the model itself is not changed.
+    Fresh copies are fitted; the model itself is not changed. It takes the keywords of `Protocol`.
     """
     parse_metrics(metrics or [])
-    return _run_folds({"": model}, {"": metrics}, ratings, folds, seed, relevant)[""]
+    return run({"": model}, {"": metrics}, ratings, Protocol(**protocol), is_detailed=False)[""]
 
 
 def compare(
-    models: Mapping[str, Model] | Sequence[Model],
+    models: Mapping[str, Any] | Sequence[Model],
     ratings: Ratings,
     *,
-    folds: int = 5,
     metrics: Sequence[str] | None = None,
-    seed: int = 0,
-    relevant: float | None = None,
+    **protocol: Any,
 ) -> Comparison:
-    """Cross-validate models on the same folds; by default for RMSE and nDCG@10.
+    """Fit fresh copies of models and test them alike; by default for RMSE and nDCG@10.
 
-    A model that does not predict ratings gets NaN for an error.
+    It takes the keywords of `Protocol`. With `test=`, finished lists or predictions may stand for
+    a model. One that does not predict ratings gets NaN for an error.
     """
     check_ratings("compare", ratings)
-    named = (
-        dict(models) if isinstance(models, Mapping) else {repr(model): model for model in models}
-    )
+    plan = Protocol(**protocol)
+    named = dict(models) if isinstance(models, Mapping) else {repr(one): one for one in models}
     if not named:
         raise ValueError("there are no models to compare")
-    if not all(isinstance(model, Model) for model in named.values()):
-        raise TypeError("compare takes models, such as Popular(), and not their classes")
+    for model in named.values():
+        if isinstance(model, type):
+            raise TypeError("compare takes models, such as Popular(), and not their classes")
+        if not isinstance(model, Model) and (
+            plan.test is None or hasattr(model, "fit") or callable(model)
+        ):
+            raise TypeError("compare takes models or what wrap gives; finished lists need test=")
     parsed = parse_metrics(metrics or ["rmse"] * ratings.has_values + ["ndcg@10"])
-    lists = [name for name, (_, k) in parsed.items() if k]
+    lists = [name for name, metric in parsed.items() if metric.k]
     if not lists and not ratings.has_values:
         raise ValueError("interactions have no ratings to predict: use a metric such as ndcg@10")
-    own_metrics = {
-        name: list(parsed) if model.predicts_ratings and ratings.has_values else lists
-        for name, model in named.items()
-    }
-    results = _run_folds(named, own_metrics, ratings, folds, seed, relevant)
-    blank = dict.fromkeys(parsed, np.full(folds, np.nan))
-    return Comparison({name: blank | result for name, result in results.items()}, list(parsed))
+
+    def suited(model: Any) -> list[str]:
+        if not isinstance(model, Model):
+            is_rating = (
+                plan.test is not None and Finished(model, plan.test, None).has_only_predictions
+            )
+            return [name for name in parsed if (name in lists) != is_rating]
+        return list(parsed) if model.predicts_ratings and ratings.has_values else lists
+
+    own = {name: suited(model) for name, model in named.items()}
+    return run(named, own, ratings, plan, list(parsed))
 
 
-def _run_folds(
-    models: dict[str, Model],
+def report(
+    model: Any,
+    test: Ratings,
+    metrics: Sequence[str] | None = None,
+    *,
+    relevant: float | None = None,
+    exclude_seen: bool = True,
+    history: Ratings | None = None,
+    seed: int = 0,
+) -> Comparison:
+    """What `evaluate` finds, as a `Comparison` of one: with intervals, and by user and by group."""
+    judgement = judge(model, test, metrics, relevant, exclude_seen, history, by_popularity=True)
+    name = repr(model) if isinstance(model, Model) else "given"
+    plan = Protocol(test=test, history=history, exclude_seen=exclude_seen, seed=seed)
+    return _gathered({name: model}, {name: [(judgement, {})]}, plan, list(judgement.metrics))
+
+
+def run(
+    models: Mapping[str, Any],
     metrics: Mapping[str, Sequence[str] | None],
     ratings: Ratings,
-    folds: int,
-    seed: int,
-    relevant: float | None,
-) -> dict[str, Folds]:
-    check_ratings("cross-validation", ratings)
-    check_whole("folds", folds, 2, max(len(ratings), 2))
-    fold_of = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), len(ratings))
-    np.random.default_rng(seed).shuffle(fold_of)
-    scores: dict[str, list[dict[str, float]]] = {name: [] for name in models}
-    with Progress("Cross-validating", folds * len(models)) as progress:
-        for fold in range(folds):
-            train, test = ratings.apart_from(fold_of == fold), ratings.subset(fold_of == fold)
+    protocol: Protocol,
+    columns: list[str] | None = None,
+    *,
+    is_detailed: bool = True,
+) -> Comparison:
+    """Each model with its own metrics. The columns are by default those of the first."""
+    found: dict[str, list[tuple[Judgement, dict[str, float]]]] = {name: [] for name in models}
+    with Progress("Testing", protocol.count * len(models)) as progress:
+        for fold in protocol.folds_of(ratings):
             for name, model in models.items():
-                progress.show(sum(map(len, scores.values())), name)
-                started = time.perf_counter()
-                fitted = replace(model).fit(train)
-                fitted_at = time.perf_counter()
-                row = evaluate(fitted, test, metrics[name], relevant=relevant)
-                times = fitted_at - started, time.perf_counter() - fitted_at
-                scores[name].append(row | dict(zip(TIMES, times, strict=True)))
-    return {
-        name: {key: np.array([row[key] for row in rows]) for key in rows[0]}
-        for name, rows in scores.items()
-    }
+                progress.show(sum(map(len, found.values())), name)
+                found[name].append(tested(model, fold, metrics[name], protocol, is_detailed))
+    if protocol.by in ("time", "last"):
+        found = {name: folds[::-1] for name, folds in found.items()}
+    return _gathered(
+        models, found, protocol, columns or list(next(iter(found.values()))[0][0].metrics)
+    )
+
+
+def tested(
+    model: Any, fold: Fold, metrics: Sequence[str] | None, protocol: Protocol, is_detailed: bool
+) -> tuple[Judgement, dict[str, float]]:
+    """Also gives the time to fit and to test."""
+    started, is_model = time.perf_counter(), isinstance(model, Model)
+    fitted = replace(model).fit(fold.train) if is_model else model
+    fitted_at, history = time.perf_counter(), fold.history if is_model else fold.train
+    options = protocol.relevant, protocol.exclude_seen, history
+    judgement = judge(fitted, fold.test, metrics, *options, by_popularity=is_detailed)
+    times = (fitted_at - started, time.perf_counter() - fitted_at) if is_model else (np.nan,) * 2
+    return judgement, dict(zip(TIMES, times, strict=True))
+
+
+def _gathered(
+    models: Mapping[str, Any],
+    found: Mapping[str, list[tuple[Judgement, dict[str, float]]]],
+    protocol: Protocol,
+    metrics: list[str],
+) -> Comparison:
+    results, judgements = {}, {name: [one for one, _ in folds] for name, folds in found.items()}
+    for name, folds in found.items():
+        rows = [dict.fromkeys(metrics, np.nan) | one.figures() | times for one, times in folds]
+        results[name] = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+    least = {one.relevant for folds in judgements.values() for one in folds} - {None, -np.inf, 0}
+    described = str(protocol) + "".join(f"; relevant from {one:g}" for one in sorted(least))  # type: ignore[type-var]
+    libraries = [one.library for one in models.values() if hasattr(type(one), "library")]
+    return Comparison(results, metrics, judgements, described, libraries, protocol.seed)

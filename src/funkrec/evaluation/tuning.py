@@ -10,7 +10,10 @@ from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.model import Model
-from funkrec.evaluation.metrics import default_metrics, evaluate, parse_metrics
+from funkrec.evaluation.comparison import tested
+from funkrec.evaluation.judging import default_metrics
+from funkrec.evaluation.metrics import parse_metrics
+from funkrec.evaluation.protocols import Protocol
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -27,18 +30,21 @@ def tune(
     trials: int = 30,
     metric: str | None = None,
     validation_size: float = 0.2,
-    seed: int = 0,
-    relevant: float | None = None,
+    **protocol: Any,
 ) -> AnyModel:
     """An unfitted model with the best options found on a validation split of these ratings.
 
     Pass training ratings, and keep the test set out. The first trial is the model as given, and
-    options that it sets to something other than their default stay fixed.
+    options that it sets to something other than their default stay fixed. The keywords of
+    `Protocol` replace the random split; `test=` is then a validation set.
     """
     check_ratings("tune", ratings)
     check_whole("trials", trials)
     metric = metric or default_metrics(model, ratings)[0]
-    sign = -1 if parse_metrics(metric)[metric][1] else 1  # list metrics are to rise
+    sign = 1 if parse_metrics(metric)[metric].is_better_lower else -1
+    plan = Protocol(**protocol)
+    if plan.by == "random" and plan.test is None and not (plan.test_size or plan.folds):
+        plan = replace(plan, test_size=validation_size)
     ranges = ranges_of(model)
     if "rank" in ranges:  # more factors than a side has rows cannot help
         low, high = ranges["rank"]
@@ -49,15 +55,15 @@ def tune(
     if not free:
         raise ValueError(f"{model!r} has no option left to tune")
     optuna = import_extra("optuna", "tune")
-    train, validation = ratings.split(validation_size, seed=seed)
+    folds = list(plan.folds_of(ratings))
 
     def loss(options: dict[str, Any]) -> float:
-        fitted = replace(model, **options).fit(train)
-        return sign * evaluate(fitted, validation, [metric], relevant=relevant)[metric]
+        runs = (tested(replace(model, **options), fold, [metric], plan, False) for fold in folds)
+        return sign * float(np.mean([judgement.figures()[metric] for judgement, _ in runs]))
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=plan.seed))
     optuna.logging.set_verbosity(verbosity)
     best: dict[str, Any] = {}
     best_loss = loss(best)

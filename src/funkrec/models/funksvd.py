@@ -14,7 +14,7 @@ from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.estimator import on_device, tunable
 from funkrec.estimator.model import POPULARITY_WEIGHT
-from funkrec.evaluation.metrics import evaluate
+from funkrec.evaluation.judging import evaluate
 from funkrec.files.atomic import PathLike
 from funkrec.models.factors import FactorModel
 from funkrec.training import starting

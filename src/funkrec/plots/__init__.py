@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from funkrec.data.catalog import Catalog
-from funkrec.evaluation.comparison import Comparison
+from funkrec.evaluation.metrics import parse_metrics, title_of
+from funkrec.evaluation.results import Comparison
 from funkrec.files.atomic import PathLike
 from funkrec.linalg.decomposition import Decomposition
 from funkrec.linalg.svd import svd
@@ -27,7 +28,7 @@ def learning_curve(model: Any, path: PathLike | None = None, *, ax: Any = None) 
     line(axes[0], [entry["train_rmse"] for entry in history], label="training")
     for key in [key for key in history[0] if key.startswith("validation")]:
         line(axes[-1], [entry[key] for entry in history], ORANGE, label="validation")
-        axes[-1].set(xlabel="Epoch", ylabel=_metric_name(key.removeprefix("validation_")))
+        axes[-1].set(xlabel="Epoch", ylabel=title_of(key.removeprefix("validation_")))
     for panel in axes:
         panel.legend(frameon=False)
     return finished(figure, path)
@@ -80,19 +81,41 @@ def _draw_rmse(panel: Any, decomposition: Decomposition) -> None:
     panel.set(title="Error of the reconstruction", xlabel="Rank", ylabel="RMSE", ylim=(0, None))
 
 
+def intervals(comparison: Comparison, path: PathLike | None = None, *, ax: Any = None) -> Any:
+    """Each model's result and its 95 % interval, with one panel per metric."""
+    table = comparison.columns()
+    places = np.arange(len(comparison))
+    figure, axes = new_figure(len(comparison.metrics), (5, 1.2 + 0.35 * len(places)), ax)
+    for panel, metric in zip(axes, comparison.metrics, strict=True):
+        panel.errorbar(table[metric], places, None, _reaches(table, metric), "o", color=BLUE)
+        panel.set_yticks(places, table["model"], parse_math=False)
+        panel.set(title=_panel_title(metric), ylim=(len(places) - 0.5, -0.5))
+    return finished(figure, path)
+
+
+def _reaches(table: dict[str, Any], metric: str) -> np.ndarray:
+    ends = np.array([table[f"{metric}_low"], table[f"{metric}_high"]])
+    return np.nan_to_num(np.abs(ends - table[metric]))
+
+
+def _panel_title(metric: str) -> str:
+    better = "lower" if parse_metrics(metric)[metric].is_better_lower else "higher"
+    return f"{title_of(metric)} ({better} is better)"
+
+
 def error_against_time(
     comparison: Comparison, path: PathLike | None = None, *, ax: Any = None
 ) -> Any:
-    """Each model's result over its time, with one panel per metric."""
+    """Each model's result and its interval over its time, with one panel per metric."""
     table = comparison.columns()
+    if "fit_seconds" not in table:
+        raise ValueError("a report has no times: this needs what compare gives")
     figure, axes = new_figure(len(comparison.metrics), ax=ax)
     for panel, metric in zip(axes, comparison.metrics, strict=True):
-        has = ~np.isnan(table[metric])
+        has = ~np.isnan(table[metric] + table["fit_seconds"])
         points = (table["fit_seconds"] + table["test_seconds"])[has], table[metric][has]
-        panel.errorbar(*points, table[f"{metric}_std"][has], fmt="o", color=BLUE, ecolor=GREY)
-        better = "higher" if "@" in metric else "lower"
-        panel.set(xscale="log", xlabel="Seconds to fit and test")
-        panel.set(title=f"{_metric_name(metric)} ({better} is better)")
+        panel.errorbar(*points, _reaches(table, metric)[:, has], fmt="o", color=BLUE, ecolor=GREY)
+        panel.set(xscale="log", xlabel="Seconds to fit and test", title=_panel_title(metric))
         panel.margins(0.12)
         label_points(panel, zip(*points, strict=True), table["model"][has], must=True)
     return finished(figure, path)
@@ -128,7 +151,3 @@ def item_map(
 
 def _shortened(name: str) -> str:
     return name if len(name) <= 32 else name[:31].rstrip() + "…"
-
-
-def _metric_name(metric: str) -> str:
-    return metric.upper().replace("NDCG", "nDCG") if len(metric.split("@")[0]) <= 4 else metric

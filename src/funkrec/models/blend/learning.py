@@ -6,7 +6,7 @@ import numpy as np
 
 from funkrec import kernels
 from funkrec.core.parallel import parallel_map
-from funkrec.evaluation.metrics import LIST_METRICS
+from funkrec.evaluation.metrics import ndcg as ndcg_of
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import add_product, contains, times_dense, values_at
 from funkrec.models.blend import repeats
@@ -183,5 +183,5 @@ def _ndcg(blend: Blend, lesson: Lesson, k: int = 10) -> float:
         scores[query.history.rows_at(), query.history.columns] = np.finfo(np.float32).min
         hits, counts = contains(wanted, _best(scores, k)), wanted.row_counts()
         if counts.any():
-            gains += LIST_METRICS["ndcg"](hits[counts > 0], counts[counts > 0], k).tolist()
+            gains += ndcg_of(hits[counts > 0], counts[counts > 0], k).tolist()
     return float(np.mean(gains or 0))

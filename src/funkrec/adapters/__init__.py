@@ -1,0 +1,74 @@
+"""`wrap`: another library's model, or a function, as a funkrec model. It imports none of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from funkrec.adapters.libraries import Fitted, fitter_of
+from funkrec.data.ratings import Ratings
+from funkrec.estimator.model import Model
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import Items
+
+
+def wrap(model: Any, **fit_options: Any) -> Model:
+    """An unfitted model that fits a copy of this one, and translates the ids.
+
+    Its lists follow its own scores, with nothing added. A user whom it does not know gets the
+    popular items. It cannot be saved.
+
+    Args:
+        model: one of implicit or of Surprise; one like LightFM's, with `fit(matrix)` and
+            `predict(rows, columns)`; a function from arrays of user and item ids to their scores;
+            or a function from the training `Ratings` to such a function.
+        **fit_options: passed to its `fit`, such as `epochs=30`.
+    """
+    return Wrapped(model=model, fit_options=fit_options)
+
+
+@dataclass(frozen=True)
+class State:
+    fitted: Fitted
+
+
+class Wrapped(Model):
+    model: Any
+    fit_options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fitter_of(self.model)
+
+    def __repr__(self) -> str:
+        return f"wrap({getattr(self.model, '__name__', type(self.model).__name__)})"
+
+    @property
+    def library(self) -> str:
+        return str(getattr(self.model, "__module__", "")).partition(".")[0]
+
+    @property
+    def predicts_ratings(self) -> bool:
+        has_values = "trainset" not in vars(self) or self.trainset.has_values
+        return has_values and fitter_of(self.model).predicts_ratings
+
+    def learn(self, ratings: Ratings) -> State:
+        fit: Callable[..., Fitted] = fitter_of(self.model)
+        return State(fit(self.model, ratings, **self.fit_options))
+
+    def score(self, query: Query, items: Items) -> np.ndarray:
+        return self.state.fitted.scores(query, np.arange(self.trainset.shape[1])[items])
+
+    rate = score
+
+    def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        predictions = super().rate_pairs(np.full_like(users, -1), items)
+        fitted = self.state.fitted
+        at = np.flatnonzero((users >= 0) & (items >= 0) | fitted.takes_unknown_ids)
+        if len(at):
+            predictions[at] = fitted.checked_pairs(users[at], items[at])
+        return predictions
+
+    def save(self, *arguments: Any, **options: Any) -> None:
+        raise TypeError("a wrapped model cannot be saved: save its lists or its predictions")

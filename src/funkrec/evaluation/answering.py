@@ -1,0 +1,212 @@
+"""What is judged: a model that is asked, or lists and predictions that are finished.
+
+Both take users and items by their indices in the test data.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from funkrec.core.arrays import count_keys, offsets_of
+from funkrec.core.errors import warn
+from funkrec.data.ratings import Ratings
+from funkrec.data.trainset import Trainset
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.estimator.model import Model
+from funkrec.linalg.csr import sort_triplets
+from funkrec.ranking.new_people import many_histories
+from funkrec.ranking.query import Query
+from funkrec.ranking.results import Recommendations
+
+
+def places_in(known: Vocabulary, asked: Vocabulary) -> np.ndarray:
+    """The index among some ids of each of others, or -1, whichever of the two came from a file."""
+    if asked.from_file or not known.from_file or known.is_text == asked.is_text:
+        return known.match(asked)
+    return inverted(asked.match(known), len(asked))[:-1]
+
+
+def inverted(places: np.ndarray, size: int) -> np.ndarray:
+    """The way back from so many places, with -1 for those not reached and at the place -1."""
+    back = np.full(size + 1, -1, np.int32)
+    back[places] = np.arange(len(places))
+    back[-1] = -1
+    return back
+
+
+class Answering:
+    """What answers for the rows and the users of a test set.
+
+    Attributes:
+        trainset: the data that was learnt from, if it is known.
+        users, items: the index there of each of the test data's, or -1.
+        listable: the ids that lists are indices into. They start with the trainset's.
+    """
+
+    def __init__(self, trainset: Trainset | None, test: Ratings) -> None:
+        self.trainset, self.test = trainset, test
+        self.users, self.items = (np.full(size, -1, np.int32) for size in test.matrix.shape)
+        if trainset:
+            self.users = places_in(trainset.user_vocabulary, test.user_vocabulary)
+            self.items = places_in(trainset.item_vocabulary, test.item_vocabulary)
+
+    @property
+    def listable(self) -> Vocabulary:
+        raise NotImplementedError
+
+    def activity(self) -> np.ndarray:
+        """How many ratings each test user was known by."""
+        counts = self.trainset.user_counts.whole if self.trainset else np.empty(0, np.int64)
+        return np.append(counts, 0)[self.users]
+
+    def is_seen(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if not (self.trainset and self.trainset.seen):
+            return np.zeros(len(users), bool)
+        return self.trainset.history.locate(self.users[users], self.items[items]) >= 0
+
+    def predictions(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def lists(self, users: np.ndarray, n: int, exclude_seen: bool) -> np.ndarray:
+        """A line for each user, best first and padded with -1."""
+        raise NotImplementedError
+
+
+class Asked(Answering):
+    """A model. Users who have a history are asked about through it, as `recommend_for` does."""
+
+    def __init__(self, model: Model, test: Ratings, history: Ratings | None) -> None:
+        super().__init__(trainset := model.trainset, test)
+        self.model, self._lines = model, np.full(len(self.users), -1, np.int32)
+        if history is not None:
+            is_known = trainset.item_vocabulary.match(history.item_vocabulary) >= 0
+            if not is_known.any():
+                raise ValueError("the model knows none of the items in the histories")
+            history = (
+                history if is_known.all() else history.subset(is_known[history.matrix.columns])
+            )
+            histories = many_histories(trainset, history, model.traits.reads_order)
+            self._people = Query(trainset, histories)
+            self._lines = places_in(history.user_vocabulary, test.user_vocabulary)
+
+    @property
+    def listable(self) -> Vocabulary:
+        return self.model.trainset.item_vocabulary
+
+    def activity(self) -> np.ndarray:
+        counts = super().activity()
+        if len(new := np.flatnonzero(self._lines >= 0)):
+            counts[new] = self._people.lengths[self._lines[new]]
+        return counts
+
+    def is_seen(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        is_seen = super().is_seen(users, items)
+        if self._lines.max() >= 0:
+            is_seen |= self._people.history.locate(self._lines[users], self.items[items]) >= 0
+        return is_seen
+
+    def predictions(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
+        model, items = self.model, self.items[items]
+        found = model.rate_found(self.users[users], items, times)
+        if self._lines.max() >= 0 and len(
+            at := np.flatnonzero((self._lines[users] >= 0) & (items >= 0))
+        ):
+            people, lines = np.unique(self._lines[users[at]], return_inverse=True)
+            found[at] = model._scoring.rate_listed(self._people.take(people), lines, items[at])
+        return model.clipped(found)
+
+    def lists(self, users: np.ndarray, n: int, exclude_seen: bool) -> np.ndarray:
+        model, is_new = self.model, self._lines[users] >= 0
+        best = np.empty((len(users), n), np.int32)
+        if not is_new.all():
+            query = Query(model.trainset, self.users[users[~is_new]])
+            best[~is_new] = model.best_items(query, n, exclude_seen=exclude_seen)[0]
+        if is_new.any():
+            query = self._people.take(self._lines[users[is_new]])
+            best[is_new] = model.best_items(query, n, exclude_seen=exclude_seen)[0]
+        return best
+
+
+class Finished(Answering):
+    """Lists or predictions in a frame, a result or a file."""
+
+    def __init__(self, given: Any, test: Ratings, train: Ratings | None) -> None:
+        super().__init__(None if train is None else Trainset.of(train, False, False), test)
+        self._given = given
+
+    def _read(self, wanted: list[str]) -> Any:
+        from funkrec.files.answers import read_answers  # it loads PyArrow
+
+        return read_answers(self._given, wanted)
+
+    @property
+    def has_only_predictions(self) -> bool:
+        return not isinstance(self._given, Recommendations) and self._listed.kind == "prediction"
+
+    @cached_property
+    def _listed(self) -> Any:
+        is_in_order = isinstance(self._given, Recommendations)  # with diversity, scores may rise
+        return self._read([] if is_in_order else ["rank", "score", "prediction"])
+
+    @cached_property
+    def listable(self) -> Vocabulary:
+        listed = self._listed.events.item_vocabulary
+        return self.trainset.item_vocabulary.extended(listed) if self.trainset else listed
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each test user's list starts, its length, and the items of all the lists."""
+        (events, kind), test_users = self._listed, self.test.user_vocabulary
+        users, items = events.user_indices, events.item_indices
+        keys = [] if kind is None else [events.values if kind == "rank" else -events.values]
+        is_same = users[1:] == users[:-1]
+        firsts = np.append(0, np.flatnonzero(~is_same) + 1)
+        is_grouped = len(firsts) == len(events.user_vocabulary)
+        if not is_grouped or any((is_same & (key[1:] < key[:-1])).any() for key in keys):
+            order = np.lexsort([*keys, users])
+            if kind != "rank" and (np.diff(order)[np.diff(users[order]) == 0] < 0).any():
+                warn(f"the lists were not best first, and were put in the order of their {kind}s")
+            users, items = users[order], items[order]
+            firsts = offsets_of(count_keys(users, len(events.user_vocabulary)))[:-1]
+        starts, lengths = np.zeros((2, len(events.user_vocabulary) + 1), np.int64)
+        starts[users[firsts]], lengths[users[firsts]] = firsts, np.diff(firsts, append=len(users))
+        own = places_in(events.user_vocabulary, test_users)
+        if (own < 0).all():
+            raise ValueError("the lists and the test data have no user in common")
+        if self.trainset:
+            items = self.listable.match(events.item_vocabulary)[items]
+        return starts[own], lengths[own], items
+
+    def lists(self, users: np.ndarray, n: int, exclude_seen: bool) -> np.ndarray:
+        starts, lengths, items = self._rows
+        places = np.arange(max(min(n, lengths.max()), 1))
+        best = items.take(starts[users, None] + places, mode="clip")
+        best[places >= lengths[users, None]] = -1
+        ordered = np.sort(best, axis=1)
+        if (twice := (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
+            user = self.test.user_ids.item(users[twice.any(axis=1).argmax()])
+            raise ValueError(f"the list of the user {user!r} holds an item twice")
+        return best
+
+    @cached_property
+    def _predicted(self) -> tuple[Any, np.ndarray, np.ndarray]:
+        events, kind = self._read(["prediction", "score"])
+        if kind is None:
+            raise ValueError("an error needs a column named prediction, rating or score")
+        sides = events.user_vocabulary, events.item_vocabulary
+        pairs = events.user_indices, events.item_indices
+        matrix, _ = sort_triplets(*pairs, events.values, (len(sides[0]), len(sides[1])))
+        users = places_in(sides[0], self.test.user_vocabulary)
+        return matrix, users, places_in(sides[1], self.test.item_vocabulary)
+
+    def predictions(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
+        matrix, own_users, own_items = self._predicted
+        places = matrix.locate(own_users[users], own_items[items])
+        if (places < 0).any():
+            user, item = users[places.argmin()], items[places.argmin()]
+            pair = self.test.user_ids.item(user), self.test.item_ids.item(item)
+            raise ValueError(
+                "there is no prediction for the user {!r} and the item {!r}".format(*pair)
+            )
+        return matrix.values[places]

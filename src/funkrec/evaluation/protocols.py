@@ -1,0 +1,152 @@
+"""`Protocol`: how ratings are parted for an experiment."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from funkrec.core.checks import check_choice, check_share, check_whole
+from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.data.splits import SplitBy
+from funkrec.data.values import as_moments
+
+FOLDS = 5
+HELD_OUT = {
+    "random": "of the pairs held out at random",
+    "user": "of each user's pairs held out at random",
+    "time": "of the events held out by time",
+    "new_users": "of the users held out",
+    "new_items": "of the items held out",
+}
+
+
+class Fold(NamedTuple):
+    train: Ratings
+    test: Ratings
+    history: Ratings | None = None
+
+
+@dataclass(kw_only=True)
+class Protocol:
+    """The keywords of `compare`, `cross_validate` and `tune` that say how models are tested.
+
+    Without any, it is cross-validation on 5 random folds.
+
+    Args:
+        test: a given test set. The ratings are then all for training.
+        history: with it, the rows through which its users are asked about, as for `evaluate`.
+        by: what to hold out, as for `Ratings.split`.
+        test_size: how much, as for `Ratings.split`.
+        at: with `by="time"`, the first date of the test part. Of several, each is tested until
+            the next.
+        folds: how many tests. Without `test_size`, random folds cover all the ratings. By time or
+            by last events, each earlier fold parts the training data of the next. Other splits
+            are drawn again.
+        history_size: with `by="new_users"`, the share of each one's rows that a model is told:
+            the earliest, if there are times.
+        core: first keep only users and items with at least so many pairs.
+        exclude_seen, relevant: as for `evaluate`.
+        seed: of the splits and the bootstrap.
+    """
+
+    test: Ratings | None = None
+    history: Ratings | None = None
+    by: SplitBy = "random"
+    test_size: float | None = None
+    at: Any = None
+    folds: int | None = None
+    history_size: float = 0.8
+    core: int | None = None
+    exclude_seen: bool = True
+    relevant: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("by", self.by, get_args(SplitBy))
+        check_share("history_size", self.history_size)
+        check_whole("seed", self.seed, 0)
+        splitting = self.test_size, self.at, self.folds, self.core
+        if self.test is not None:
+            check_ratings("test", self.test)
+            if self.by != "random" or any(one is not None for one in splitting):
+                raise ValueError("with a test set, nothing is split: leave out the other options")
+        elif self.history is not None:
+            raise ValueError('history goes with a test set; by="new_users" makes both')
+        if self.at is not None and (self.by != "time" or self.test_size or self.folds):
+            raise ValueError('at goes with by="time", and in the place of test_size and folds')
+        if self.folds is not None:
+            check_whole("folds", self.folds, 1 + self._covers_all)
+
+    @property
+    def _covers_all(self) -> bool:
+        return self.test is None and self.by == "random" and self.test_size is None
+
+    @property
+    def _size(self) -> Any:
+        return self.test_size or (1 if self.by == "last" else 0.1)
+
+    @property
+    def count(self) -> int:
+        return (
+            np.size(self.at)
+            if self.at is not None
+            else self.folds or (FOLDS if self._covers_all else 1)
+        )
+
+    def folds_of(self, ratings: Ratings) -> Iterator[Fold]:
+        """Those that go back in time come latest first."""
+        check_ratings("a comparison", ratings)
+        ratings = ratings if self.core is None else ratings.core(self.core)
+        if self.test is not None:
+            yield Fold(ratings, self.test, self.history)
+        elif self._covers_all:
+            check_whole("folds", self.count, 2, max(len(ratings), 2))
+            numbers = np.arange(self.count, dtype=np.min_scalar_type(self.count))
+            np.random.default_rng(self.seed).shuffle(fold_of := np.resize(numbers, len(ratings)))
+            for fold in numbers:
+                yield Fold(ratings.apart_from(fold_of == fold), ratings.subset(fold_of == fold))
+        elif self.by in ("time", "last"):
+            for options in self._steps_back():
+                ratings, test = ratings.split(by=self.by, **options)
+                yield Fold(ratings, test)
+        else:
+            for fold in range(self.count):
+                train, test = ratings.split(self.test_size, seed=self.seed + fold, by=self.by)
+                yield (
+                    Fold(train, *self._told_and_asked(test))
+                    if self.by == "new_users"
+                    else Fold(train, test)
+                )
+
+    def _steps_back(self) -> list[dict[str, Any]]:
+        if self.at is not None:
+            return [{"at": date} for date in np.sort(as_moments(self.at))[::-1]]
+        if self.by == "last":
+            return [{"test_size": self.test_size}] * self.count
+        check_share("test_size times folds", self._size * self.count)
+        return [{"test_size": self._size / (1 - fold * self._size)} for fold in range(self.count)]
+
+    def _told_and_asked(self, newcomers: Ratings) -> tuple[Ratings, Ratings]:
+        by: SplitBy = "user" if newcomers.times is None else "last"
+        history, test = newcomers.split(1 - self.history_size, seed=self.seed, by=by)
+        return test, history
+
+    def __str__(self) -> str:
+        if self.test is not None:
+            split = "a given test set" + " and given histories" * (self.history is not None)
+        elif self._covers_all:
+            split = f"{self.count} random folds"
+        elif self.at is not None:
+            split = "tested from " + ", from ".join(map(str, np.atleast_1d(self.at)))
+        else:
+            is_count = self.by == "last" and self._size >= 1
+            split = f"{self._size}" if is_count else f"{self._size * 100:g} %"
+            split += " " + HELD_OUT.get(self.by, "of each user's last events held out")
+            split += f", each told by {self.history_size * 100:g} % of their rows" * (
+                self.by == "new_users"
+            )
+            split += f", {self.count} times" * (self.count > 1)
+        parts = [f"the {self.core}-core"] * (self.core is not None) + [split]
+        parts += ["seen items left out" if self.exclude_seen else "seen items may be listed"]
+        return "; ".join([*parts, f"seed {self.seed}"])

@@ -1,0 +1,212 @@
+"""`Comparison`: some models' figures, with what is needed to believe and to publish them."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from funkrec.data.table import Columns, Table
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.evaluation import inference, typesetting
+from funkrec.evaluation.judging import POPULARITY_GROUPS, Judgement, Sums
+from funkrec.evaluation.metrics import Metric, parse_metrics
+
+Folds = dict[str, np.ndarray]
+TIMES = ("fit_seconds", "test_seconds")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Table):
+    """A row per model. `comparison[name]` is that model's result from `cross_validate`.
+
+    Each metric has its mean over the folds; the ends `_low` and `_high` of a 95 % bootstrap
+    interval over users; `_p`, from a paired test against the best model with Holm's correction;
+    and `_std` over the folds, if there are several.
+    """
+
+    results: dict[str, Folds]
+    metrics: list[str]
+    judgements: dict[str, list[Judgement]]
+    protocol: str
+    libraries: list[str]  # whose versions matter, besides funkrec's
+    seed: int
+
+    def __getitem__(self, key: Any) -> Any:
+        is_model = isinstance(key, str) and key in self.results
+        return self.results[key] if is_model else super().__getitem__(key)
+
+    def columns(self) -> dict[str, Any]:
+        return dict(self._columns)
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {"model": np.array(list(self.results), dtype=object)}
+        for name, metric in self._parsed.items():
+            folds = np.array([result[name] for result in self.results.values()])
+            columns[name] = means = folds.mean(axis=1)
+            if folds.shape[1] > 1:
+                columns[f"{name}_std"] = folds.std(axis=1, ddof=1)
+            reaches = np.array([self._reach(model, name) for model in self.results])
+            columns[f"{name}_low"], columns[f"{name}_high"] = means + reaches.T
+            if len(self.results) > 1:
+                columns[f"{name}_p"] = self._p_values(
+                    name, -means if metric.is_better_lower else means
+                )
+        for name in (name for name in TIMES if name in next(iter(self.results.values()))):
+            columns[name] = np.array([result[name].mean() for result in self.results.values()])
+        return columns
+
+    @cached_property
+    def _parsed(self) -> dict[str, Metric]:
+        return parse_metrics(self.metrics)
+
+    @cached_property
+    def _users(self) -> Vocabulary:
+        return reduce(Vocabulary.union, (one.users for one in next(iter(self.judgements.values()))))
+
+    def _pooled(self, model: str, sums_of: Callable[[Judgement], Sums]) -> Sums:
+        """Over the folds, for all the users of any."""
+        pooled: Sums = {}
+        for judgement in self.judgements[model]:
+            places = self._users.match(judgement.users)
+            for name, sums in sums_of(judgement).items():
+                pooled.setdefault(name, np.zeros((2, len(self._users))))[:, places] += sums
+        return pooled
+
+    @cached_property
+    def _sums(self) -> dict[str, Sums]:
+        return {model: self._pooled(model, lambda one: one.sums) for model in self.results}
+
+    def _reach(self, model: str, name: str) -> np.ndarray:
+        if name in self._sums[model]:
+            return inference.reach_of(self._sums[model][name], self._parsed[name], self.seed)
+        listings = [one.listings[name] for one in self.judgements[model] if name in one.listings]
+        return np.mean(
+            [*map(inference.reach_of_coverage, listings)] or [np.full(2, np.nan)], axis=0
+        )
+
+    def _p_values(self, name: str, merits: np.ndarray) -> np.ndarray:
+        sums = [one.get(name) for one in self._sums.values()]
+        best = sums[np.nan_to_num(merits, nan=-np.inf).argmax()]
+        pairs = [(one, best) for one in sums]
+        return inference.holm(
+            np.array(
+                [
+                    np.nan if a is None or b is None or a is b else inference.paired_p(a, b)
+                    for a, b in pairs
+                ]
+            )
+        )
+
+    @cached_property
+    def _activity(self) -> np.ndarray:
+        """Of each user, in the first fold that tests them."""
+        activity = np.zeros(len(self._users), np.int64)
+        for judgement in next(iter(self.judgements.values()))[::-1]:
+            activity[self._users.match(judgement.users)] = judgement.activity
+        return activity
+
+    def per_user(self) -> Table:
+        """A row for each model and test user: their training rows, and each metric or NaN."""
+        names = np.array(list(self.results), object)
+        columns = {
+            "model": names.repeat(len(self._users)),
+            "user": np.tile(self._users.ids, len(names)),
+            "activity": np.tile(self._activity, len(names)),
+        }
+        blank = np.zeros((2, len(self._users)))
+        for name, metric in self._parsed.items():
+            if metric.kind != "coverage":
+                total, count = np.hstack([one.get(name, blank) for one in self._sums.values()])
+                columns[name] = metric.of_mean(total / np.where(count, count, np.nan))
+        return Columns(columns)
+
+    def by_activity(self) -> Table:
+        """The figures for users without training rows, and for each quarter of the others."""
+        activity = self._activity
+        quartiles: Any = (
+            np.quantile(activity[activity > 0], [0.25, 0.5, 0.75]) if activity.any() else []
+        )
+        groups = np.searchsorted([0, *quartiles], activity)
+        masks = [groups == group for group in np.unique(groups)]
+        labels = [f"{activity[mask].min()} to {activity[mask].max()}" for mask in masks]
+
+        def sums_of(model: str, group: int) -> Sums:
+            return {name: sums[:, masks[group]] for name, sums in self._sums[model].items()}
+
+        return self._by_group("activity", [one.removeprefix("0 to ") for one in labels], sums_of)
+
+    def by_popularity(self) -> Table:
+        """The figures if only some items were tested: the head, the middle, the tail or the new.
+
+        The first three each hold a third of the training data.
+        """
+
+        def sums_of(model: str, group: int) -> Sums:
+            return self._pooled(
+                model, lambda one: one.by_popularity.get(POPULARITY_GROUPS[group], {})
+            )
+
+        return self._by_group("items", list(POPULARITY_GROUPS), sums_of)
+
+    def _by_group(
+        self, title: str, labels: list[str], sums_of: Callable[[str, int], Sums]
+    ) -> Table:
+        rows = []
+        for group, label in enumerate(labels):
+            for model in self.results:
+                tested = {name: one for name, one in sums_of(model, group).items() if one[1].any()}
+                users = max((np.count_nonzero(one[1]) for one in tested.values()), default=0)
+                row: dict[str, Any] = {title: label, "model": model, "users": users}
+                for name, sums in tested.items():
+                    metric = self._parsed[name]
+                    row[name] = metric.of_mean(sums[0].sum() / sums[1].sum())
+                    reach = inference.reach_of(sums, metric, self.seed)
+                    row[f"{name}_low"], row[f"{name}_high"] = row[name] + reach
+                rows += [row] * bool(users)
+        if not rows:
+            raise ValueError("these groups need the training data, and a metric of errors or hits")
+        names = dict.fromkeys(name for row in rows for name in row)
+        kinds = {title: object, "model": object}
+        return Columns(
+            {
+                name: np.array([row.get(name, np.nan) for row in rows], kinds.get(name))
+                for name in names
+            }
+        )
+
+    def caption(self) -> str:
+        """The protocol, what the marks mean, and the versions."""
+        from importlib.metadata import packages_distributions, version
+
+        packages = packages_distributions() if self.libraries else {}
+        names = ["numpy", *(one for name in self.libraries for one in packages.get(name, ()))]
+        versions = [f"funkrec {import_module('funkrec').__version__}"]
+        versions += [f"{name} {version(name)}" for name in dict.fromkeys(names)]
+        marks = (
+            "* differs from the best (paired t-test over users with Holm's correction, p < 0.05). "
+        ) * (len(self.results) > 1)
+        return (
+            f"Protocol: {self.protocol}. Brackets hold 95 % bootstrap intervals over users. {marks}"
+            f"Python {platform.python_version()}, {', '.join(versions)}."
+        )
+
+    def cells(self) -> typesetting.Cells:
+        return typesetting.cells_of(self._columns, self._parsed)
+
+    def to_markdown(self) -> str:
+        """A table with the best figures in bold, and its caption."""
+        return typesetting.markdown(self.cells(), self.caption())
+
+    def to_latex(self) -> str:
+        """The same as a `table` environment. It needs the booktabs package."""
+        return typesetting.latex(self.cells(), self.caption())
+
+    def _shown(self) -> tuple[list[list[str]], str]:
+        return [
+            [title, *(cell.text for cell in cells)] for title, cells in self.cells().items()
+        ], ""
