@@ -76,7 +76,7 @@ def test_the_error_is_the_cpus(movielens):
 
 def test_the_lists_are_as_good_as_the_cpus(movielens):
     train, test = movielens.split(0.3)
-    options = {"rank": 16, "epochs": 10, "objective": "ranking"}
+    options = {"rank": 16, "objective": "ranking"}
     cpu, cuda = (
         ndcg(fr.FunkSVD(device=one, **options).fit(train), test) for one in ("cpu", "cuda")
     )

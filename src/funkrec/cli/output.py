@@ -87,6 +87,6 @@ def _print_table(columns: Columns) -> None:
         table.add_column(
             Text(printable(name)), justify="right" if is_number else "left", overflow="fold"
         )
-    for row in zip(*columns.values(), strict=True):
+    for row in zip(*map(np.asarray, columns.values()), strict=True):
         table.add_row(*(Text(printable(cell_text(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)

@@ -80,7 +80,8 @@ def predict(
             scores["low"], scores["high"] = model.predict_interval(
                 users, items, interval, times=times
             )
-        users, items = np.broadcast_arrays(np.asarray(users), np.asarray(items))
+        if not pairs:
+            users, items = np.broadcast_arrays(np.asarray(users), np.asarray(items))
         return {"user": users, "item": items} | scores
 
     emit(

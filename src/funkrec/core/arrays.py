@@ -104,3 +104,14 @@ def concatenated(parts: list[np.ndarray]) -> np.ndarray:
     whole = np.empty(starts[-1], parts[0].dtype)
     parallel_map(lambda n: np.copyto(whole[starts[n] : starts[n + 1]], parts[n]), range(len(parts)))
     return whole
+
+
+def distinct(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different ones among indices from -1 up, sorted, and the int32 place of each there."""
+    if (size := int(indices.max(initial=0)) + 2) > 8 * len(indices):
+        known, places = np.unique(indices, return_inverse=True)
+        return known, places.astype(np.int32)
+    is_present = np.zeros(size, bool)
+    is_present[shifted := indices + 1] = True
+    known = np.flatnonzero(is_present).astype(indices.dtype) - 1
+    return known, (is_present.cumsum(dtype=np.int32) - 1)[shifted]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core.arrays import distinct
 from funkrec.core.errors import warn
 from funkrec.data.histories import Histories
 from funkrec.data.ratings import Ratings
@@ -151,6 +152,6 @@ def _at(array: Any, places: np.ndarray, absent: float) -> Any:
 
 
 def _added(totals: Rows, height: int, keys: np.ndarray, amounts: np.ndarray) -> Rows:
-    rows, lines = np.unique(keys, return_inverse=True)
+    rows, lines = distinct(keys)
     totals = totals.grown(height)
     return totals.plus(rows, np.bincount(lines, amounts).astype(totals[rows].dtype))

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from funkrec.core.parallel import parallel_map, spans
+from funkrec.core.parallel import spans
 from funkrec.data.ratings import Ratings
 from funkrec.linalg.csr import CSR
 
@@ -32,17 +32,14 @@ class Histories:
             arrivals[places[last]] = at.start + last
         return cls(matrix, ratings.times).ordered_by(arrivals)
 
-    def ordered_by(self, arrivals: np.ndarray) -> Self:
-        """With steps that follow the times, if there are any, and then these numbers."""
-        offsets, steps = self.matrix.offsets, np.empty(self.matrix.size, np.int32)
+    def ordered_by(self, *keys: np.ndarray) -> Self:
+        """With steps that follow any times, then these numbers, and then the items."""
+        matrix, steps = self.matrix, np.empty(self.matrix.size, np.int32)
 
-        def number(rows: slice) -> None:
-            at = slice(offsets[rows.start], offsets[rows.stop])
-            owners, times = self.matrix.rows_at(at), [] if self.times is None else [self.times[at]]
-            order = np.lexsort((arrivals[at], *times, owners))
-            steps[at][order] = np.arange(at.start, at.stop) - offsets[owners]
+        def number(at: slice, order: np.ndarray) -> None:
+            steps[at][order] = np.arange(at.start, at.stop) - matrix.offsets[matrix.rows_at(at)]
 
-        parallel_map(number, self.matrix.row_spans(1 << 14))
+        matrix.orders(*keys, *([] if self.times is None else [self.times]), use=number)
         return replace(self, steps=steps)
 
     def oldest_first(self) -> np.ndarray | slice:
@@ -84,7 +81,8 @@ class Histories:
         )
         if keeps_order:
             return replace(self, matrix=matrix)
-        order = np.lexsort((matrix.columns, matrix.rows_at()))
+        order = np.empty(matrix.size, np.int64)
+        matrix.orders(matrix.columns, use=lambda at, own: np.add(own, at.start, out=order[at]))
         matrix = replace(matrix, columns=matrix.columns[order], values=matrix.values[order])
         return self.with_entries(matrix, order)
 

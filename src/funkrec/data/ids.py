@@ -20,7 +20,8 @@ def as_ids(given: Any, what: str) -> Ids:
         return np.array([given], np.int64)  # a list for one user takes only microseconds
     if isinstance(given, set | frozenset) or hasattr(given, "__next__"):
         given = list(given)
-    if not isinstance(given, np.ndarray) and hasattr(given, "__array__") and np.ndim(given) == 1:
+    is_column = hasattr(given, "__array__") and len(getattr(given, "shape", [0])) == 1
+    if is_column and not isinstance(given, np.ndarray):
         return _from_arrow(given, what) if len(given) > FEW else as_ids(np.asarray(given), what)
     # As objects, so that NumPy neither turns mixed ids into text nor rounds large ones.
     ids = np.atleast_1d(given if isinstance(given, np.ndarray) else np.array(given, dtype=object))

@@ -1,5 +1,6 @@
 """`Vocabulary`: the dense indices that stand for the caller's ids inside."""
 
+import random
 from functools import cached_property
 from typing import Any
 
@@ -105,8 +106,7 @@ class Vocabulary:
             return self._find_many(ids)
         found, known = np.empty(len(ids), np.int32), self.sorted_ids
         if isinstance(known, Texts):
-            asked = _texts_of(ids)
-            _ids.bisect_texts(asked.data, asked.offsets, known.data, known.offsets, found)
+            _ids.bisect_texts(*_bytes_of(ids), known.data, known.offsets, found)
         else:
             _ids.bisect(ids, known, found)
         return found
@@ -129,10 +129,19 @@ class Vocabulary:
                 table[self.ids - low] = np.arange(len(self))
                 return _look_up(table, [ids], low)
 
-        import pyarrow.compute as pc
+        found, hashed = np.empty(len(ids), np.int32), self._hash_table
+        parallel_map(
+            lambda at: _ids.probe(*_bytes_of(ids[at]), *hashed, found[at]), spans(len(ids), 1 << 14)
+        )
+        return found
 
-        asked, known = (to_arrow(some, text=self.is_text) for some in (ids, self.bulk))
-        return pc.index_in(asked, known).fill_null(-1).to_numpy()
+    @cached_property
+    def _hash_table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """Kept, since a file is looked up batch by batch. No input can foresee its key."""
+        known, key = _bytes_of(self.bulk), random.SystemRandom().getrandbits(64)
+        slots = np.full(2 << len(self).bit_length(), -1, np.int32)
+        _ids.probe(*known, *known, slots, key, None)
+        return *known, slots, key
 
     def match(self, other: "Vocabulary") -> np.ndarray:
         """The index here of each id of another vocabulary, or -1."""
@@ -208,11 +217,15 @@ class Extended(Vocabulary):
         return vocabulary, order
 
 
-def _texts_of(ids: Ids) -> Texts:
+def _bytes_of(ids: Ids) -> tuple[np.ndarray, np.ndarray]:
+    """All their bytes, and the offsets of each."""
+    if not is_text(ids):
+        return np.ascontiguousarray(ids).view(np.uint8), np.arange(0, 8 * len(ids) + 1, 8)
     if len(ids) > FEW or not isinstance(ids, np.ndarray):
-        return Texts.of(ids)
+        texts = Texts.of(ids)
+        return texts.data, texts.offsets
     encoded = [one.encode(errors="surrogatepass") for one in ids]  # without loading PyArrow
-    return Texts(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
+    return np.frombuffer(b"".join(encoded), np.uint8), offsets_of(list(map(len, encoded)))
 
 
 def _look_up(table: np.ndarray, parts: list[np.ndarray], low: int) -> np.ndarray:

@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from funkrec.core.errors import warn
+from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.formulas import defused
 from funkrec.data.ids import is_arrow_text
 
 Pieces = Iterable[Mapping[str, Any]]
 
+ROWS_PER_TASK = 1 << 13
 SHEET_ROWS, SHEET_CELL = 2**20 - 1, 2**15 - 1  # Excel's limits, below a header and in characters
 ID_COLUMN = re.compile(r"(.*_)?(user|item|query|neighbour|id)")
 
@@ -25,13 +27,15 @@ ID_COLUMN = re.compile(r"(.*_)?(user|item|query|neighbour|id)")
 def _tables(pieces: Pieces) -> Iterator[pa.Table]:
     def column(values: Any) -> pa.Array:
         is_text = isinstance(values, np.ndarray) and values.dtype == object
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            return values.cast(pa.string()) if is_arrow_text(values.type) else values
         return pa.array(values, pa.string() if is_text else None, from_pandas=True)
 
     return (pa.table({name: column(values) for name, values in piece.items()}) for piece in pieces)
 
 
-def _write_rows(table: pa.Table, file: IO[bytes]) -> int:
-    """Write CSV without a header, and return how many cells were defused."""
+def _csv_of(table: pa.Table) -> tuple[pa.Buffer, int]:
+    """Its rows without a header, and how many cells were defused."""
     quoting, count = "none", 0
     for place, column in enumerate(table.columns):
         if is_arrow_text(column.type):
@@ -44,16 +48,17 @@ def _write_rows(table: pa.Table, file: IO[bytes]) -> int:
                 quoting = "needed"
     sink = pa.BufferOutputStream()
     pa.csv.write_csv(table, sink, pa.csv.WriteOptions(include_header=False, quoting_style=quoting))
-    file.write(sink.getvalue())
-    return count
+    return sink.getvalue(), count
 
 
 def write_csv(pieces: Pieces, file: IO[bytes], *, header: bool = True) -> None:
     count = 0
     for table in _tables(pieces):
-        if header:
-            count += _write_rows(pa.table({name: [name] for name in table.column_names}), file)
-        count += _write_rows(table, file)
+        names = [pa.table({name: [name] for name in table.column_names})] * header
+        parts = [table[at] for at in spans(len(table), ROWS_PER_TASK)]
+        for text, defusals in parallel_map(_csv_of, names + parts):
+            file.write(text)
+            count += defusals
         header = False
     if count:
         warn(

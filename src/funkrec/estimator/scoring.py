@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core.arrays import distinct
 from funkrec.core.parallel import CHUNK, spans
 from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.linalg.panels import Panels, unit_rows
@@ -102,7 +103,7 @@ class Scoring(NamedTuple):
         else:
             predictions = np.where(items < 0, 0, self.for_stranger("relevance")[items])
         is_known = (users >= 0) & (items >= 0) & (trainset.user_counts[users] > 0)
-        people, lines = np.unique(users[is_known], return_inverse=True)
+        people, lines = distinct(users[is_known])
         predictions[is_known] = self._rate_each(Query(trainset, people), lines, items[is_known])
         return predictions.astype(np.float32, copy=False)
 

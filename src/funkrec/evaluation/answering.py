@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.core.arrays import count_keys, offsets_of
+from funkrec.core.arrays import count_keys, distinct, offsets_of
 from funkrec.core.errors import warn
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
@@ -112,7 +112,7 @@ class Asked(Answering):
         if self._lines.max() >= 0 and len(
             at := np.flatnonzero((self._lines[users] >= 0) & (items >= 0))
         ):
-            people, lines = np.unique(self._lines[users[at]], return_inverse=True)
+            people, lines = distinct(self._lines[users[at]])
             found[at] = model._scoring.rate_listed(self._people.take(people), lines, items[at])
         return model.clipped(found)
 

@@ -23,6 +23,7 @@ def sort_bucket(
     values: ndarray,
     sorted_times: ndarray | None,
 ) -> int: ...
+def sort_in_rows(offsets: ndarray, keys: ndarray, order: ndarray) -> None: ...
 def locate(
     offsets: ndarray,
     columns: ndarray,

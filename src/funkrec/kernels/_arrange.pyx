@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from funkrec.kernels.common cimport Triplet, find
 from funkrec.kernels.heap cimport Best, offer, start_best
@@ -92,6 +92,40 @@ def sort_bucket(
             if timed and latest:
                 sorted_times[last] = times[origin]
     return last + 1
+
+
+cdef inline void merge_runs(
+    const int64_t* source, int64_t* target, const double* keys, int64_t middle, int64_t stop
+) noexcept nogil:
+    cdef int64_t left = 0, right = middle, n = 0
+    cdef bint is_right
+    while left < middle and right < stop:
+        is_right = keys[source[right]] < keys[source[left]]
+        target[n] = source[right if is_right else left]
+        left, right, n = left + (not is_right), right + is_right, n + 1
+    memcpy(target + n, source + (left if left < middle else right), 8 * (stop - n))
+
+
+def sort_in_rows(const int64_t[::1] offsets, const double[::1] keys, int64_t[::1] order):
+    """A stable merge sort of each row's part of `order`, which holds places among the keys."""
+    cdef int64_t[::1] scratch = np.empty(np.diff(offsets).max(initial=1), np.int64)
+    cdef int64_t* source
+    cdef int64_t* target
+    cdef int64_t row, size, run, first
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            size, run = offsets[row + 1] - offsets[row], 1
+            source, target = &order[offsets[row]], &scratch[0]
+            while run < size:
+                first = 0
+                while first < size:
+                    merge_runs(
+                        source + first, target + first, &keys[0], min(run, size - first),
+                        min(2 * run, size - first)
+                    )
+                    first += 2 * run
+                source, target, run = target, source, 2 * run
+            memmove(&order[offsets[row]], source, 8 * size)
 
 
 def locate(

@@ -7,3 +7,12 @@ def bisect(ids: ndarray, known: ndarray, found: ndarray) -> None: ...
 def bisect_texts(
     text: ndarray, offsets: ndarray, known_text: ndarray, known_offsets: ndarray, found: ndarray
 ) -> None: ...
+def probe(
+    text: ndarray,
+    offsets: ndarray,
+    known_text: ndarray,
+    known_offsets: ndarray,
+    slots: ndarray,
+    key: int,
+    found: ndarray | None,
+) -> None: ...

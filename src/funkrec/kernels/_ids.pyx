@@ -1,9 +1,9 @@
-"""Integer ids: recognising them in text, and finding their indices."""
+"""Ids: recognising integers in text, and finding indices."""
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from funkrec.kernels.common cimport find
+from funkrec.kernels.common cimport find, random_bits
 
 
 cdef inline bint read_digits(const uint8_t* eight, int count, uint64_t* number) noexcept nogil:
@@ -91,3 +91,42 @@ def bisect_texts(
                 high = middle
             else:
                 found[n] = middle
+
+
+cdef inline uint64_t hash_of(const uint8_t* text, int64_t size, uint64_t key) noexcept nogil:
+    cdef uint64_t bits = key + size, word = 0
+    cdef int64_t n
+    if size < 8:
+        for n in range(size):
+            word = word << 8 | text[n]
+        return random_bits(bits, word)
+    for n in range((size + 7) // 8):
+        memcpy(&word, text + min(8 * n, size - 8), 8)
+        bits = random_bits(bits, word)
+    return bits
+
+
+def probe(
+    const uint8_t[::1] text, const int64_t[::1] offsets, const uint8_t[::1] known_text,
+    const int64_t[::1] known_offsets, int32_t[::1] slots, uint64_t key, int32_t[::1] found
+):
+    """Find ids, as bytes and offsets, in a hash table of the known ones' places, or -1.
+
+    Without `found`, enter the known ones. The slots are a power of two, and more than those.
+    """
+    cdef int64_t n, size, start, place, mask = slots.shape[0] - 1
+    cdef const uint8_t* one
+    with nogil:
+        for n in range(offsets.shape[0] - 1):
+            one, size = &text[offsets[n]], offsets[n + 1] - offsets[n]
+            place = hash_of(one, size, key) & mask
+            while slots[place] >= 0:
+                start = known_offsets[slots[place]]
+                if known_offsets[slots[place] + 1] - start == size:
+                    if not memcmp(&known_text[start], one, size):
+                        break
+                place = (place + 1) & mask
+            if found is None:
+                slots[place] = n
+            else:
+                found[n] = slots[place]

@@ -105,14 +105,14 @@ cdef inline void add_scaled(
 
 
 cdef inline void add_products(
-    float* gram, const float* batch, Py_ssize_t count, Py_ssize_t width
+    float* gram, const float* batch, Py_ssize_t count, Py_ssize_t width, Py_ssize_t triangle
 ) noexcept nogil:
-    """Add the outer product of each line of the batch."""
+    """Add each line's outer product: all of it, or the upper triangle of so many lines."""
     cdef vec[TILE] tile
     cdef vec right
     cdef Py_ssize_t band, v, top, left, n, t
-    for band in range(width // TILE):
-        for v in range(width // LANES):
+    for band in range((triangle + TILE - 1) // TILE if triangle else width // TILE):
+        for v in range(band * TILE // LANES if triangle else 0, width // LANES):
             top, left = band * TILE, v * LANES
             for t in range(TILE):
                 tile[t] = vload(gram + (top + t) * width + left)
@@ -199,7 +199,8 @@ ctypedef struct Problem:
 
 
 cdef inline void build_system(
-    Problem problem, int64_t start, int64_t stop, float weight, float scale, Py_ssize_t width
+    Problem problem, int64_t start, int64_t stop, float weight, float scale, Py_ssize_t width,
+    Py_ssize_t triangle
 ) noexcept nogil:
     cdef const float* feature
     cdef float* line
@@ -227,7 +228,9 @@ cdef inline void build_system(
                 vstore(line + k * LANES, vmul(vsplat(root), vload(feature + k * LANES)))
             target = problem.targets[n] - problem.column_offsets[column]
             add_scaled(problem.system.right, line, root * target, 0, width)
-        add_products(problem.system.matrix, problem.batch, min(BATCH, stop - first), width)
+        add_products(
+            problem.system.matrix, problem.batch, min(BATCH, stop - first), width, triangle
+        )
 
 
 cdef inline void solve_row(
@@ -235,7 +238,8 @@ cdef inline void solve_row(
     const float* own_pull, const float* floors, uint64_t key, Py_ssize_t width
 ) noexcept nogil:
     cdef int64_t n, column
-    build_system(problem, start, stop, weight, scale, width)
+    cdef Py_ssize_t triangle = 0 if key or floors != NULL else problem.system.size
+    build_system(problem, start, stop, weight, scale, width, triangle)
     if own_pull:
         add_scaled(problem.system.right, own_pull, 1, 0, width)
     if key:

@@ -1,5 +1,6 @@
 """Compressed sparse rows: the one shape in which ratings are held."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -115,6 +116,19 @@ class CSR:
         places = np.empty(len(rows), np.int64)
         _arrange.locate(self.offsets, self.columns, rows, columns, places)
         return places
+
+    def orders(self, *keys: np.ndarray, use: Callable[[slice, np.ndarray], None]) -> None:
+        """Call `use` on spans of entries, with the order that sorts each row as `lexsort` would."""
+
+        def sort(rows: slice) -> None:
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            at = slice(offsets[0], offsets[-1])
+            order = np.arange(at.stop - at.start)
+            for key in keys:
+                _arrange.sort_in_rows(offsets - at.start, np.asarray(key[at], float), order)
+            use(at, order)
+
+        parallel_map(sort, self.row_spans(1 << 15))
 
     def transposed(self) -> "CSR":
         shape = self.width, self.height

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funkrec import kernels
-from funkrec.core.arrays import offsets_of
+from funkrec.core.arrays import count_keys, distinct, offsets_of
 from funkrec.core.parallel import parallel_map
 from funkrec.data.histories import Histories
 from funkrec.linalg.csr import CSR
@@ -37,17 +37,17 @@ class Drift:
 
     def at(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
         """For pairs. It is 0 for the user -1, and stays as it is from `now` on."""
-        order = np.lexsort((times, users))
-        people, counts = np.unique(users, return_counts=True)
-        found = np.empty(len(users), np.float32)
-        found[order] = self._along(people, offsets_of(counts), times[order].clip(max=self.now))
+        (people, lines), found = distinct(users), np.empty(len(users), np.float32)
+        order = np.argsort(lines, kind="stable")
+        by_user = CSR(offsets_of(count_keys(lines, len(people))), lines, found, 0)
+        by_user.orders(times[order], use=lambda at, own: np.copyto(order[at], order[at][own]))
+        found[order] = self._along(people, by_user.offsets, times[order].clip(max=self.now))
         return found
 
     def at_present(self, users: np.ndarray) -> np.ndarray:
-        people, lines = np.unique(users, return_inverse=True)
-        return self._along(people, np.arange(len(people) + 1), np.full(len(people), self.now))[
-            lines
-        ]
+        people, lines = distinct(users)
+        moments = np.full(len(people), self.now)
+        return self._along(people, np.arange(len(people) + 1), moments)[lines]
 
     def beyond_present(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self.at(users, times) - self.at_present(users)
@@ -76,7 +76,7 @@ class Timelines:
         if histories.times is None:
             return None
         if histories.steps is None:
-            histories = histories.ordered_by(histories.matrix.columns)
+            histories = histories.ordered_by()
         order, rows = histories.oldest_first(), histories.matrix
         rows = CSR(rows.offsets, rows.columns[order], rows.values[order], rows.width)
         unscaled = np.zeros(4, np.float32), np.zeros(4, np.float32)

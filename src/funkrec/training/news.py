@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from funkrec.core.arrays import distinct
 from funkrec.data.changes import Changes
 from funkrec.data.trainset import Trainset
-from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.training.drift import Drift
 
@@ -32,17 +32,17 @@ def news_of(changes: Changes, trainset: Trainset, side: str, *, is_new: bool) ->
     own, other = (
         (changes.users, changes.items) if side == "user" else (changes.items, changes.users)
     )
-    rows, lines = np.unique(own, return_inverse=True)
+    rows, lines = distinct(own)
     counts = trainset.counts(side)[rows]
     earlier_counts = counts - np.bincount(lines, np.isnan(changes.earlier))
     is_wanted = (earlier_counts == 0) == is_new
     if not len(at := np.flatnonzero(is_wanted[lines])):
         return None
-    columns, places = np.unique(other[at], return_inverse=True)
+    columns, places = distinct(other[at])
     lines = (is_wanted.cumsum(dtype=np.int32) - 1)[lines[at]]
     # No pair repeats, so the earlier values can travel in the place of times.
     matrix, earlier = sort_triplets(
-        *(lines, places.astype(np.int32), changes.values[at]),
+        *(lines, places, changes.values[at]),
         (int(is_wanted.sum()), len(columns)),
         changes.earlier[at].astype(float),
     )
@@ -67,7 +67,7 @@ def whole_histories(changes: Changes, trainset: Trainset, drift: Drift | None) -
         history = history.with_values(history.values - past)
     if np.isnan(history.values).any():
         return None
-    known, places = Vocabulary.encode(history.columns.astype(np.int64), "item")
+    known, places = distinct(history.columns)
     matrix, counts = CSR(history.offsets, places, history.values, len(known)), history.row_counts()
     earlier = np.full(history.size, np.nan, np.float32)
-    return News(rows, known.ids.astype(np.int32), matrix, earlier, counts, 0 * counts)
+    return News(rows, known, matrix, earlier, counts, 0 * counts)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from funkrec.core.arrays import aligned_zeros, padded_width
+from funkrec.core.arrays import aligned_zeros, distinct, padded_width
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.dense import cross, gram, times_transposed
 from funkrec.linalg.least_squares import padded
@@ -108,9 +108,9 @@ class Features:
 
     def _choices_of(self, histories: CSR) -> np.ndarray:
         """In time that follows their size, and not the number of items."""
-        known, places = np.unique(histories.columns, return_inverse=True)
+        known, places = distinct(histories.columns)
         vectors = self.item_vectors[known].astype(np.float32)
-        return _summed(replace(histories, columns=places.astype(np.int32)), vectors, 1)
+        return _summed(replace(histories, columns=places), vectors, 1)
 
     def of_items(self, choices: CSR, histories: CSR, rows: np.ndarray) -> np.ndarray:
         """From who chose them among some users, whose own choices are the histories."""

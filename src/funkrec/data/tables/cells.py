@@ -95,8 +95,7 @@ def integers_or_text(column: pa.Array) -> pa.Array:
 def id_cells(column: pa.Array, is_text: bool, may_be_numbers: bool = True) -> pa.Array:
     """A column of ids as integers, floats or text, with null for a missing one."""
     if is_text:
-        numbers, exact = parse_integers(column)
-        if exact.all() and not column.null_count:
+        if not column.null_count and (numbers := _all_integers(column)) is not None:
             return pa.array(numbers)
         column = trimmed(column)
         if pc.any(pc.starts_with(column, "#")).as_py():
@@ -125,11 +124,15 @@ def ids_from(column: pa.Array, what: str, is_text: bool) -> Ids:
     """From `id_cells` without gaps. Text is integers if every cell prints back as written."""
     if not is_arrow_text(column.type):
         return as_ids(column.to_numpy(zero_copy_only=False), what)
-    if is_text and parse_integers(column[:1])[1].all():
-        numbers, exact = parse_integers(column)
-        if exact.all():
-            return numbers
-    return column
+    numbers = _all_integers(column) if is_text else None
+    return column if numbers is None else numbers
+
+
+def _all_integers(column: pa.Array) -> np.ndarray | None:
+    if not parse_integers(column[:1])[1].all():
+        return None
+    numbers, exact = parse_integers(column)
+    return numbers if exact.all() else None
 
 
 def without_zero_decimals(column: pa.Array) -> pa.Array:
