@@ -130,9 +130,12 @@ class Vocabulary:
                 return _look_up(table, [ids], low)
 
         found, hashed = np.empty(len(ids), np.int32), self._hash_table
-        parallel_map(
-            lambda at: _ids.probe(*_bytes_of(ids[at]), *hashed, found[at]), spans(len(ids), 1 << 14)
-        )
+
+        def probe(at: slice) -> None:
+            arguments: Any = *_bytes_of(ids[at]), *hashed, found[at]
+            _ids.probe(*arguments)
+
+        parallel_map(probe, spans(len(ids), 1 << 14))
         return found
 
     @cached_property
