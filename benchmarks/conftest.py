@@ -1,34 +1,41 @@
+import time
+
 import pytest
 import results
+from measuring import Timing
 
-
-class Race:
-    """Times funkrec through pytest-benchmark, and files results under the module's title."""
-
-    def __init__(self, benchmark, section):
-        self._benchmark, self._section = benchmark, section
-
-    def time(self, function, rounds=3):
-        """The best time of some rounds, as `measuring.best_time` gives a peer's, and the result."""
-        result = self._benchmark.pedantic(function, rounds=rounds)
-        return self._benchmark.stats["min"], result
-
-    def report(self, case, ours, peer="", result="", target="", met=None):
-        verdict = {None: "", True: "met", False: "**missed**"}[None if met is None else bool(met)]
-        row = [case, ours, peer, result, f"{target}: {verdict}" if target else ""]
-        self._benchmark.extra_info[case] = row[1:]
-        results.record(self._section, row)
-        print("\n", " | ".join(row))
-
-    def speed_up(self, case, ours, peer_name, peer, target=2):
-        times = results.seconds(ours), f"{peer_name}: {results.seconds(peer)}"
-        self.report(case, *times, f"{peer / ours:.1f}x", f"{target:g}x", peer / ours >= target)
+STARTED = time.perf_counter()
+DOCS, BUILD = results.ROOT / "docs", results.ROOT / "build"
 
 
 @pytest.fixture
-def race(benchmark, request):
-    return Race(benchmark, request.module.__doc__.splitlines()[0].rstrip("."))
+def race(benchmark):
+    """Runs jobs in turns, and gives each one's `Timing`. pytest-benchmark records the first."""
+
+    def run(*jobs, rounds=3, calls=1):
+        timings = [Timing() for _ in jobs]
+
+        def others():
+            for timing, job in zip(timings[1:], jobs[1:], strict=True):
+                timing.add(job, calls)
+
+        benchmark.pedantic(
+            timings[0].add, (jobs[0], calls), teardown=lambda *_: others(), rounds=rounds
+        )
+        return timings
+
+    return run
 
 
-def pytest_sessionfinish():
-    results.write()
+def pytest_terminal_summary(terminalreporter):
+    """A page of the manual is replaced only by a run in which all its benchmarks passed."""
+    others = ("deselected", "skipped", "failed", "error")
+    reports = [one for outcome in others for one in terminalreporter.stats.get(outcome, [])]
+    passed = [one.nodeid for one in terminalreporter.stats.get("passed", [])]
+    for page in results.PAGES:
+        files = [path.name for path in (results.ROOT / "benchmarks").glob(page.files)]
+        is_whole = all(any(name in test for test in passed) for name in files)
+        is_whole &= not any(name in one.nodeid for name in files for one in reports)
+        is_whole &= not any("::" in argument for argument in terminalreporter.config.args)
+        if path := page.write(DOCS if is_whole else BUILD, time.perf_counter() - STARTED):
+            terminalreporter.write_line(f"{path.read_text()}\nWritten to {path}")

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import funkrec as fr
@@ -35,6 +36,12 @@ def generated(shape):
     return fr.Ratings(*triplets(shape))
 
 
+def tenths_of_100_million():
+    """Ten copies of 10 M ratings under other user ids: 480 k users of 18 k items in all."""
+    users, items, values = generate(48_000, 18_000, 10_200_000)
+    return [(users * 10 + part, items, values) for part in range(10)]
+
+
 def real_file(name):
     if not REAL[name].exists():
         pytest.skip(f"{REAL[name]} is absent")
@@ -60,13 +67,27 @@ def ndcg(model, test):
     return fr.evaluate(model, test, ["ndcg@10"])["ndcg@10"]
 
 
-def best_time(function, rounds=3):
-    times = []
-    for _ in range(rounds):
-        started = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - started)
-    return min(times), result
+class Timing:
+    """A job's time in each round, and its last result."""
+
+    def __init__(self):
+        self.times, self.result = np.empty(0), None
+
+    def add(self, job, calls=1):
+        self.result, started = None, time.perf_counter()
+        for _ in range(calls):
+            self.result = job()
+        self.times = np.append(self.times, (time.perf_counter() - started) / calls)
+        return self
+
+    @property
+    def median(self):
+        return float(np.median(self.times))
+
+
+def quick_if(is_quick, *values):
+    """A case that is in the short form of the benchmarks, or not."""
+    return pytest.param(*values, marks=[pytest.mark.quick] * is_quick)
 
 
 def run(*command):

@@ -1,72 +1,118 @@
-"""Writes docs/results.md and its chart. A partial run replaces only the rows that it measured."""
+"""The pages of results, and their charts."""
 
-import re
+import platform
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
-HEADER = "| Case | funkrec | Peer | Result | Target |\n|---|---|---|---|---|\n"
-INTRODUCTION = """# Results
+import funkrec as fr
+from funkrec.core.parallel import thread_count
+from funkrec.plots.panels import BLUE, GREY, ORANGE, new_figure
 
-`pytest benchmarks` writes this page. [Benchmarks](benchmarks.md) has the method and the hardware.
-
-![Updates per second, funkrec and LIBMF](speed.png)
-"""
-measured = {}
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def seconds(time):
     unit, factor = ("s", 1) if time >= 0.1 else ("ms", 1e3) if time >= 1e-3 else ("µs", 1e6)
-    return f"{time * factor:.3g} {unit}"
+    return f"{time * factor:#.{2 if time * factor < 99.5 else 3}g}".rstrip(".") + f" {unit}"
 
 
-def record(section, row):
-    measured.setdefault(section, {})[row[0]] = row
+def ratio(each_round):
+    """The median, and in brackets the least and the most."""
+    middle, least, most = (
+        f"{one:.{0 if one >= 20 else 1}f}" for one in np.quantile(each_round, [0.5, 0, 1])
+    )
+    return f"{middle}x" + f" ({least} to {most})" * (len(each_round) > 1)
 
 
-def read():
-    page, sections = DOCS / "results.md", {}
-    for part in (page.read_text() if page.exists() else "").split("\n## ")[1:]:
-        title, _, _, _, *lines = part.strip().splitlines()
-        rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-        sections[title] = {row[0]: row for row in rows}
-    return sections
+@dataclass
+class Table:
+    title: str
+    corner: str = ""
+    note: str = ""
+    rows: dict = field(default_factory=dict)
+
+    def put(self, row, column, text):
+        self.rows.setdefault(row, {})[column] = text
+
+    def versus(self, row, ours, peer_name, theirs):
+        self.put(row, "funkrec", seconds(ours.median))
+        self.put(row, "Peer", f"{peer_name}: {seconds(theirs.median)}")
+        self.put(row, "Speed-up", ratio(theirs.times / ours.times))
+
+    def write(self, _folder):
+        columns = list(dict.fromkeys(name for row in self.rows.values() for name in row))
+        lines = [[self.corner, *columns], ["---"] * (len(columns) + 1)]
+        lines += [[row, *(own.get(name, "") for name in columns)] for row, own in self.rows.items()]
+        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return "\n\n".join(filter(None, [self.title and f"## {self.title}", self.note, table]))
 
 
-def write():
-    if not measured:
-        return
-    sections = read()
-    for title, rows in measured.items():
-        sections.setdefault(title, {}).update(rows)
-    tables = [
-        f"\n## {title}\n\n{HEADER}" + "".join(f"| {' | '.join(row)} |\n" for row in rows.values())
-        for title, rows in sections.items()
-    ]
-    (DOCS / "results.md").write_text(INTRODUCTION + "".join(tables))
-    draw([row for rows in measured.values() for row in rows.values()])
+@dataclass
+class Chart:
+    """A panel for each row, with a line for each side in it."""
+
+    name: str
+    caption: str
+    labels: tuple[str, str]
+    rows: dict = field(default_factory=dict)
+
+    def put(self, panel, side, x, y):
+        self.rows.setdefault(panel, {}).setdefault(side, []).append((x, y))
+
+    def write(self, folder):
+        figure, panels = new_figure(len(self.rows), (4.4, 3.2))
+        for panel, (title, sides) in zip(panels, self.rows.items(), strict=True):
+            for (side, points), colour in zip(sides.items(), (BLUE, GREY, ORANGE), strict=False):
+                panel.plot(*zip(*points, strict=True), "o-", color=colour, label=side, ms=4)
+            panel.set(title=title, xlabel=self.labels[0], ylabel=self.labels[1])
+            if self.labels[0] == "Seconds":
+                panel.set_xscale("log")
+            else:
+                panel.set_ylim(0)
+            panel.legend(frameon=False)
+        figure.savefig(folder / self.name)
+        return f"![{self.caption}]({self.name})"
 
 
-def draw(rows):
-    from funkrec.plots.panels import BLUE, GREY, new_figure
+@dataclass
+class Page:
+    name: str
+    title: str
+    files: str
+    command: str
+    packages: str
+    device: str = ""
+    parts: list = field(default_factory=list)
 
-    panels = {}
-    for case, ours, peer, *_ in rows:
-        if cell := re.fullmatch(r"(.*), rank (\d+), 2 threads", case):
-            rates = [float(re.search(r"[\d.]+", text)[0]) for text in (ours, peer)]
-            panels.setdefault(cell[1], []).append((cell[2], *rates))
-    if not panels:
-        return
-    figure, axes = new_figure(len(panels), (4.6, 3.2))
-    for panel, (shape, cells) in zip(axes, panels.items(), strict=True):
-        ranks, ours, theirs = zip(*cells, strict=True)
-        places = np.arange(len(ranks))
-        bars = panel.bar(places - 0.2, ours, 0.4, color=BLUE, label="funkrec")
-        panel.bar(places + 0.2, theirs, 0.4, color=GREY, label="LIBMF")
-        panel.bar_label(bars, [f"{a / b:.1f}x" for a, b in zip(ours, theirs, strict=True)])
-        panel.set(title=f"{shape}, 2 threads", xlabel="Rank", ylabel="Million updates a second")
-        panel.set_xticks(places, ranks)
-        panel.margins(y=0.1)
-        panel.legend(frameon=False)
-    figure.savefig(DOCS / "speed.png")
+    def add(self, part):
+        self.parts.append(part)
+        return part
+
+    def write(self, folder, elapsed):
+        if not (parts := [part for part in self.parts if part.rows]):
+            return None
+        folder.mkdir(exist_ok=True)
+        known = {one.name.lower(): one.version for one in distributions()}
+        versions = [f"{name} {known[name]}" for name in self.packages.split() if name in known]
+        cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0]
+        opening = (
+            f"# {self.title}\n\nOne run of `{self.command}` wrote this page in {elapsed / 60:.0f} "
+            f"minutes, on {self.device}{thread_count(None)} cores of an {cpu.strip(': 	')} "
+            f"({fr.kernels.INSTRUCTION_SET}).\nTimes are medians; brackets hold the least and the "
+            "most over the rounds. [Benchmarks](benchmarks.md) has the method."
+        )
+        closing = f"Python {platform.python_version()}, {', '.join(versions)}."
+        text = "\n\n".join([opening, *(part.write(folder) for part in parts), closing])
+        (folder / self.name).write_text(text + "\n")
+        return folder / self.name
+
+
+PEERS = "libmf implicit irspack scikit-surprise cmfrec myfm faiss-cpu rectools scikit-learn polars"
+RESULTS = Page("results.md", "Results", "test_?_*.py", "pytest benchmarks", f"numpy scipy {PEERS}")
+GPU_RESULTS = Page(
+    "results-gpu.md", "Results on a GPU", "test_gpu.py", "pytest benchmarks -k gpu", "cupy-cuda13x"
+)
+PAGES = RESULTS, GPU_RESULTS

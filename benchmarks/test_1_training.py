@@ -1,132 +1,135 @@
-"""Training speed on 10 M generated ratings."""
+"""Training against LIBMF."""
 
-import sys
-import tracemalloc
+import functools
 from functools import partial
-from statistics import geometric_mean
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from measuring import DENSE, SHAPES, SPARSE, best_time, generated, rmse, run, triplets
-from peers import Libmf, best_libmf, indexed
-from results import seconds
+from measuring import DENSE, SHAPES, SPARSE, Timing, generated, quick_if, real_split, rmse
+from peers import shuffled_rows
+from peers.ratings import ShortLibmf, fit_libmf
+from results import RESULTS, Chart, Table, ratio
 
 import funkrec as fr
-from funkrec.core.parallel import parallel_map
+from funkrec.synthetic import generate
 
-RANKS = [16, 33, 64, 101, 128]
-ratios = {}  # of both shapes, for the overall mean
-
-
-def fit_funksvd(ratings, rank, threads, epochs):
-    fr.FunkSVD(rank=rank, epochs=epochs, threads=threads).fit(ratings)
-
-
-def fit_libmf(rows, rank, threads, epochs):
-    Libmf(rank, epochs, threads).fit(rows)
-
-
-def updates_per_second(fit, size, few, many, rounds):
-    """From the difference between a long and a short fit, which leaves the set-up out."""
-    short, long = (
-        best_time(lambda epochs=epochs: fit(epochs), rounds)[0] for epochs in (few, many)
+RANKS, THREADS = [16, 33, 64, 101, 128], {1: "1 thread", 2: "2 threads"}
+EPOCHS = [2, 3, 4, 6, 8, 12, 16, 24, 32]
+GRID = RESULTS.add(
+    Table(
+        "How fast does it train?",
+        "10 M ratings, rank",
+        "Million updates a second: `FunkSVD` / LIBMF's vector build, and the speed-up. AVX2 is the "
+        "speed-up with `FUNKREC_ISA=avx2`.",
     )
-    return size * (many - few) / (long - short)
+)
+SPEED = RESULTS.add(
+    Chart("speed.png", "Updates a second, funkrec and LIBMF", ("Rank", "Million updates a second"))
+)
+CURVES = RESULTS.add(
+    Chart("error.png", "Test error against time, funkrec and LIBMF", ("Seconds", "Test RMSE"))
+)
+WHOLE = RESULTS.add(Table("", "From shuffled arrays, with the set-up, at rank 64"))
+speed_ups = {}
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_updates_per_second(race, shape):
-    ratings, scaling = generated(shape), []
-    rows = indexed(ratings)
-    race.time(lambda: fr.FunkSVD(epochs=4).fit(ratings))
-    for rank in RANKS:
-        rates = {}
-        for threads in (1, 2):
-            ours, theirs = (
-                partial(fit_funksvd, ratings, rank, threads),
-                partial(fit_libmf, rows, rank, threads),
-            )
-            rates[threads] = updates_per_second(ours, len(ratings), 2, 10, rounds=2)
-            peer = updates_per_second(
-                theirs, len(ratings), 2, 10 if shape == DENSE else 6, rounds=1
-            )
-            ratio = ratios[shape, rank, threads] = rates[threads] / peer
-            case = f"{shape}, rank {rank}, {threads} thread{'s' * (threads > 1)}"
-            cells = (
-                f"{rates[threads] / 1e6:.0f} M/s",
-                f"LIBMF: {peer / 1e6:.1f} M/s",
-                f"{ratio:.1f}x",
-            )
-            race.report(case, *cells, "2x", ratio >= 2)
-        scaling.append(rates[2] / rates[1])
-    gain = geometric_mean(scaling)
-    race.report(f"{shape}: 2 threads against 1", "", "", f"{gain:.2f}x", "1.8x", gain >= 1.8)
-    own = geometric_mean(ratio for cell, ratio in ratios.items() if cell[0] == shape)
-    race.report(f"{shape}: geometric mean", "", "", f"{own:.1f}x")
-    if len(ratios) == len(SHAPES) * len(RANKS) * 2:
-        mean = geometric_mean(ratios.values())
-        race.report("Both shapes: geometric mean", "", "", f"{mean:.1f}x", "5x", mean >= 5)
+@functools.lru_cache(1)
+def libmf_input(shape):
+    """Its rows, and the number of bins with which it is fastest."""
+    rows = shuffled_rows(generated(shape))
+    return rows, min(
+        (8, 20, 40), key=lambda bins: Timing().add(lambda: fit_libmf(rows, 64, 4, 2, bins)).median
+    )
 
 
-def test_the_machines_limits(race):
-    """An update takes 8 operations per factor, and reads and writes two rows."""
-    square, large = np.ones((2000, 2000), np.float32), np.ones((2, 1 << 27), np.float32)
-    product, _ = race.time(lambda: square @ square)
-    sweep, _ = best_time(lambda: parallel_map(lambda half: np.negative(half, out=half), large))
-    operations, traffic = 2 * 2000**3 / product, 2 * large.nbytes / sweep
-    limits = {
-        DENSE: (operations / (8 * 64), f"BLAS: {operations / 1e9:.0f} GFLOP/s"),
-        SPARSE: (traffic / (4 * 4 * 64), f"a sweep of memory: {traffic / 1e9:.0f} GB/s"),
+@pytest.mark.parametrize("threads", THREADS)
+@pytest.mark.parametrize(
+    ("shape", "rank"), [quick_if((s, r) == (DENSE, 64), s, r) for s in SHAPES for r in RANKS]
+)
+def test_updates_per_second(race, shape, rank, threads):
+    ratings, (rows, bins) = generated(shape), libmf_input(shape)
+
+    def ours(instruction_set, epochs):
+        with patch.object(fr.kernels, "INSTRUCTION_SET", instruction_set):
+            fr.FunkSVD(rank=rank, epochs=epochs, threads=threads).fit(ratings)
+
+    def theirs(epochs):
+        fit_libmf(rows, rank, epochs, threads, bins)
+
+    sides = partial(ours, fr.kernels.INSTRUCTION_SET), partial(ours, "avx2"), theirs
+    lengths = np.array([(9, 1), (9, 1), (5, 1)])  # their difference leaves the set-up out
+    jobs = [partial(fit, int(n)) for fit, own in zip(sides, lengths, strict=True) for n in own]
+    times = np.reshape([one.times for one in race(*jobs)], (3, 2, -1))
+    native, avx2, peer = len(rows) / 1e6 * np.diff(lengths) / np.diff(times, axis=1)[:, 0]
+    speed_ups[shape, rank, threads] = np.array([native, avx2]) / peer
+
+    row, column = f"{shape}, {rank}", THREADS[threads]
+    rates = f"{np.median(native):.0f} / {np.median(peer):.0f}"
+    GRID.put(row, column, f"{rates}: {ratio(native / peer)}")
+    GRID.put(row, f"AVX2, {column}", f"{np.median(avx2 / peer):.1f}x")
+    for side, rate in {"funkrec": native, "LIBMF": peer}.items() if threads == 2 else ():
+        SPEED.put(f"{shape}, 2 threads", side, rank, np.median(rate))
+    if len(speed_ups) == len(SHAPES) * len(RANKS) * len(THREADS):
+        means = np.exp(np.log(list(speed_ups.values())).mean(axis=0))
+        for name, mean in zip(("1 thread", "AVX2, 1 thread"), means, strict=True):
+            GRID.put("**Geometric mean over both thread counts**", name, f"**{ratio(mean)}**")
+
+
+def arrays_of(rows):
+    return rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2].copy()
+
+
+@pytest.mark.parametrize("name", [quick_if(True, "MovieLens 1M"), *SHAPES])
+def test_error_against_time(race, name):
+    train, test = generated(name).split(0.1) if name in SHAPES else real_split(name)
+    bins, lengths = (libmf_input(name)[1], EPOCHS) if name in SHAPES else (20, EPOCHS)
+    lengths = [1, 2, 4, 8] if name == SPARSE else lengths
+    peer = fr.tune(ShortLibmf(bins=bins), train, trials=6, validation_size=0.05)
+    sides = {
+        "funkrec": lambda epochs: fr.FunkSVD(epochs=epochs),
+        "LIBMF": lambda epochs: peer.set_params(epochs=epochs),
     }
-    for shape, (limit, source) in limits.items():
-        ratings = generated(shape)
-        fit = partial(fit_funksvd, ratings, 64, 2)
-        rate = updates_per_second(fit, len(ratings), 2, 10, rounds=2)
-        kind = "arithmetic" if shape == DENSE else "memory"
-        cells = (
-            f"{rate / 1e6:.0f} M/s",
-            f"{source}, or {limit / 1e6:.0f} M/s",
-            f"{rate / limit:.0%}",
-        )
-        race.report(f"{shape} at rank 64 against the {kind} limit", *cells)
+    columns, errors = arrays_of(shuffled_rows(train)), {side: {} for side in sides}
+    for epochs in lengths:
+        for side, model in sides.items():
+            fitted = model(epochs).fit(train)
+            errors[side][epochs] = rmse(fitted, test)
+            time = (
+                fitted.state.seconds
+                if side == "LIBMF"
+                else Timing().add(lambda f=fitted: f.fit(fr.Ratings(*columns))).median
+            )
+            CURVES.put(name, side, time, errors[side][epochs])
 
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_time_to_libmfs_error(race, shape):
-    train, test = generated(shape).split(0.1)
-    grid = {"shrinkage": [0.025, 0.05, 0.1], "rate": [0.1, 0.2]}
-    goal, options = best_libmf(train, test, rank=[64], epochs=[8], **grid)
-    rows = indexed(train)
-    peer, _ = best_time(lambda: Libmf(**options).fit(rows), 2)
-    epochs = next(e for e in range(1, 31) if rmse(fr.FunkSVD(epochs=e).fit(train), test) <= goal)
-    columns = rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2].copy()
-    raw, _ = best_time(lambda: fr.FunkSVD(epochs=epochs).fit(fr.Ratings(*columns)))
-
-    def from_ratings():
-        vars(train).pop("summary", None)
-        return fr.FunkSVD(epochs=epochs).fit(train)
-
-    ours, model = race.time(from_ratings)
-    name = f"LIBMF, RMSE {goal:.4f}"
-    race.speed_up(f"{shape}: to LIBMF's 8-epoch error, from Ratings", ours, name, peer, 3)
-    race.speed_up(f"{shape}: the same from shuffled arrays", raw, name, peer, 2)
-    race.report(f"{shape}: funkrec's epochs and RMSE there", f"{epochs}, {rmse(model, test):.4f}")
-
-
-def test_peak_memory(race):
-    ratings = fr.Ratings(*triplets(DENSE))
-    tracemalloc.start()
-    _, model = race.time(lambda: fr.FunkSVD(epochs=2).fit(ratings), 1)
-    peak = (
-        tracemalloc.get_traced_memory()[1] - model.user_factors.nbytes - model.item_factors.nbytes
+    goal = 1.005 * max(min(own.values()) for own in errors.values())
+    ours, theirs = (min(n for n in lengths if own[n] <= goal) for own in errors.values())
+    timings = race(
+        lambda: sides["funkrec"](ours).fit(fr.Ratings(*columns)),
+        sides["LIBMF"](theirs).training(train),
     )
-    tracemalloc.stop()
-    each = peak / len(ratings)
-    race.report("Peak memory of a fit, per rating", f"{each:.1f} B", "", "", "20 B", each <= 20)
+    row = f"{name}, to RMSE {goal:.3f}: {ours} and {theirs} epochs"
+    WHOLE.versus(row, timings[0], "LIBMF", timings[1])
 
 
-def test_import(race):
-    ours, _ = race.time(lambda: run(sys.executable, "-c", "import funkrec; funkrec.FunkSVD"), 10)
-    peer, _ = best_time(lambda: run(sys.executable, "-c", "import numpy"), 10)
-    cells = seconds(ours), f"NumPy: {seconds(peer)}", f"+{ours - peer:.3f} s"
-    race.report("Importing funkrec and FunkSVD", *cells, "+0.1 s", ours - peer < 0.1)
+def with_an_item_for_everyone():
+    users, items, values = generate(1_000_000, 20_000, 9_000_000)
+    everyone = np.arange(1_000_000)
+    return np.r_[users, everyone], np.r_[items, everyone * 0 - 1], np.r_[values, everyone % 5 + 1]
+
+
+ODD_SHAPES = {
+    "100 items": lambda: generate(1_000_000, 100, 10_000_000),
+    "3 ratings a user": lambda: generate(3_300_000, 50_000, 10_000_000),
+    "an item that everyone rated": with_an_item_for_everyone,
+}
+
+
+@pytest.mark.parametrize("shape", ODD_SHAPES)
+def test_odd_shapes(race, shape):
+    rows = shuffled_rows(fr.Ratings(*ODD_SHAPES[shape]()))
+    columns = arrays_of(rows)
+    ours, theirs = race(
+        lambda: fr.FunkSVD(epochs=8).fit(fr.Ratings(*columns)), lambda: fit_libmf(rows), rounds=2
+    )
+    WHOLE.versus(f"8 epochs on {len(rows) / 1e6:.1f} M ratings, {shape}", ours, "LIBMF", theirs)

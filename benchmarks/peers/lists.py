@@ -1,0 +1,84 @@
+"""Peers that make lists."""
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+import funkrec as fr
+from peers import Peer, library
+
+
+def fit_als(matrix, **options):
+    with threadpool_limits(1, "blas"):  # as implicit asks
+        model = library("implicit.als").AlternatingLeastSquares(random_state=0, **options)
+        model.fit(matrix, show_progress=False)
+    return model
+
+
+def on_one_blas_thread(job):
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return job()
+
+    return limited
+
+
+class ListPeer(Peer):
+    power: float = fr.tunable(1.0, 0.1, 3.0)  # of a rating or a count, as a share of the mean
+    predicts_ratings = False
+
+    def matrix(self, history):
+        values = (history.values / self.trainset.history.values.mean()) ** self.power
+        return sparse.csr_matrix(history.with_values(values).to_scipy())
+
+
+class ALS(ListPeer):
+    """implicit's, with the term for popularity that funkrec's factors have."""
+
+    factors: int = fr.tunable(64, 24, 160)
+    alpha: float = fr.tunable(5.0, 1.0, 200.0)
+    regularization: float = fr.tunable(50.0, 3.0, 500.0)
+    popularity: float = fr.tunable(0.03, 0.001, 1.0)
+
+    def training(self, ratings):
+        options = {name: getattr(self, name) for name in ("factors", "alpha", "regularization")}
+        matrix = self.matrix(ratings.matrix)
+        return lambda: fit_als(matrix, **options)
+
+    def score(self, query, items):
+        model = self.state.model
+        if query.users is None:
+            users = model.recalculate_user(np.arange(len(query)), self.matrix(query.history))
+        else:
+            users = model.user_factors[query.users]
+        scores = users @ model.item_factors[items].T
+        scores += np.float32(self.popularity * self.trainset.popularity[items])
+        return scores
+
+
+class EASE(ListPeer):
+    """irspack's."""
+
+    ridge: float = fr.tunable(300.0, 20.0, 3000.0)
+
+    def recommender(self, irspack, matrix):
+        return irspack.DenseSLIMRecommender(matrix, reg=self.ridge)
+
+    def training(self, ratings):
+        return self.recommender(library("irspack"), self.matrix(ratings.matrix)).learn
+
+    def score(self, query, items):
+        return self.state.model.get_score_cold_user(self.matrix(query.history))[:, items]
+
+
+class RP3beta(ListPeer):
+    """irspack's."""
+
+    alpha: float = fr.tunable(0.6, 0.1, 1.5)
+    beta: float = fr.tunable(0.3, 0.01, 1.0)
+    neighbours: int = fr.tunable(200, 20, 1000)
+
+    def recommender(self, irspack, matrix):
+        return irspack.RP3betaRecommender(matrix, self.alpha, self.beta, self.neighbours, False, 2)
+
+    training, score = EASE.training, EASE.score

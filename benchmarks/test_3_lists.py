@@ -1,0 +1,66 @@
+"""The quality of lists."""
+
+from functools import partial
+
+import pytest
+from measuring import quick_if
+from peers import fit_seconds
+from peers.lists import ALS, EASE, RP3beta
+from protocols import TASKS, task
+from results import RESULTS, Table, seconds
+
+import funkrec as fr
+
+LISTS = RESULTS.add(
+    Table(
+        "How good are its lists?",
+        "nDCG@10, and the time of one fit",
+        "funkrec has its defaults, which [were chosen](blend.md#the-score) on all of these sets "
+        "but Sports and Toys. implicit's ALS and irspack's RP3beta and EASE are tuned on a "
+        "validation split. The published figures were tuned for their sets, and were not "
+        "run here.",
+    )
+)
+PUBLISHED = {
+    "Gowalla @20": "ChebyCF 0.1616",
+    "Yelp2018 @20": "NESCL 0.0611",
+    "Beauty": "BSARec 0.0611",
+    "Sports": "ICSRec 0.0335",
+    "Toys": "ICSRec 0.0657",
+}
+QUICK = "MovieLens 100K, at random"
+DENSE_SETS = ["Online Retail, by time", QUICK, "MovieLens 1M, at random"]
+SEARCHED = ["Gowalla @20", "Beauty", "MovieTweetings, by time", *DENSE_SETS]
+# Each with its trials, of which the quick set gets three times as many. EASE inverts a matrix of
+# all the items.
+PEERS = {ALS: (20, SEARCHED), RP3beta: (14, SEARCHED), EASE: (8, DENSE_SETS)}
+
+pytestmark = pytest.mark.filterwarnings("ignore::funkrec.DataWarning")
+
+
+def record(name, column, timing):
+    time = seconds(fit_seconds(timing.result, timing))
+    LISTS.put(name, column, f"{task(name).quality(timing.result):.4f}, {time}")
+
+
+@pytest.mark.parametrize("name", [quick_if(name in (QUICK, "Beauty"), name) for name in TASKS])
+def test_our_models(race, name):
+    one = task(name)
+    models = {"`Hybrid`": fr.Hybrid(one.catalog)}
+    if one.catalog is None:
+        models |= {"Ranking `FunkSVD`": fr.FunkSVD(objective="ranking"), "`Popular`": fr.Popular()}
+    timings = race(*(partial(model.fit, one.train) for model in models.values()), rounds=1)
+    for column, timing in zip(models, timings, strict=True):
+        record(name, column, timing)
+    LISTS.put(name, "Best published", PUBLISHED.get(name, ""))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [quick_if(name == QUICK, kind, name) for kind, (_, names) in PEERS.items() for name in names],
+)
+def test_peers(race, kind, name):
+    one, trials = task(name), PEERS[kind][0] * (3 if name == QUICK else 1)
+    model = fr.tune(kind(), one.train, trials=trials, metric=one.metric, **one.validation)
+    print(model)
+    record(name, kind.__name__, *race(lambda: model.fit(one.train), rounds=1))
