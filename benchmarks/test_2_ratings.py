@@ -101,6 +101,7 @@ def test_everything_that_is_known(race):
     described = catalog_of(CLASSIC), fr.read_people(people)
     models = {
         "`BayesianMF` with items and people": fr.BayesianMF(described[0], people=described[1]),
+        "The same with `sweeps=15`": fr.BayesianMF(described[0], people=described[1], sweeps=15),
         "myFM with choices, times, items and people": MyFM(
             rank=10, sweeps=512, is_full=True, descriptions=traits
         ),

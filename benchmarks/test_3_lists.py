@@ -62,5 +62,4 @@ def test_our_models(race, name):
 def test_peers(race, kind, name):
     one, trials = task(name), PEERS[kind][0] * (3 if name == QUICK else 1)
     model = fr.tune(kind(), one.train, trials=trials, metric=one.metric, **one.validation)
-    print(model)
     record(name, kind.__name__, *race(lambda: model.fit(one.train), rounds=1))

@@ -61,14 +61,12 @@ class EASE(ListPeer):
 
     ridge: float = fr.tunable(300.0, 20.0, 3000.0)
 
-    def recommender(self, irspack, matrix):
-        return irspack.DenseSLIMRecommender(matrix, reg=self.ridge)
-
     def training(self, ratings):
-        return self.recommender(library("irspack"), self.matrix(ratings.matrix)).learn
+        model = library("irspack").DenseSLIMRecommender(self.matrix(ratings.matrix), self.ridge)
+        return lambda: np.ascontiguousarray(model.learn().W)
 
     def score(self, query, items):
-        return self.state.model.get_score_cold_user(self.matrix(query.history))[:, items]
+        return (self.matrix(query.history) @ self.state.model)[:, items]
 
 
 class RP3beta(ListPeer):
@@ -78,7 +76,9 @@ class RP3beta(ListPeer):
     beta: float = fr.tunable(0.3, 0.01, 1.0)
     neighbours: int = fr.tunable(200, 20, 1000)
 
-    def recommender(self, irspack, matrix):
-        return irspack.RP3betaRecommender(matrix, self.alpha, self.beta, self.neighbours, False, 2)
+    def training(self, ratings):
+        options = self.alpha, self.beta, self.neighbours, False, 2
+        model = library("irspack").RP3betaRecommender(self.matrix(ratings.matrix), *options)
+        return lambda: model.learn().W.tocsr().astype(np.float32)
 
-    training, score = EASE.training, EASE.score
+    score = EASE.score
