@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +23,12 @@ def examples(page):
 def test_examples(page, small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = small.to_frame().set_axis(["userId", "movieId", "rating"], axis=1)
+    table["timestamp"] = np.random.default_rng(0).integers(1.4e9, 1.6e9, len(table))
     table.to_csv("ratings.csv", index=False)
+    table[["userId"]].drop_duplicates().eval("age = userId % 50").to_csv("people.csv", index=False)
+    for name, part in zip(("train.txt", "test.txt"), small.split(0.2), strict=True):
+        lists = part.to_frame().astype(str).groupby("user")["item"].agg(" ".join)
+        Path(name).write_text("\n".join(lists.index + " " + lists))
     films = table[["movieId"]].drop_duplicates()
     genres = np.where(films["movieId"] % 2, "Comedy|Drama", "Horror")
     films.assign(title="A film (1995)", genres=genres).to_csv("movies.csv", index=False)

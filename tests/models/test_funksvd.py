@@ -26,7 +26,8 @@ def test_without_biases_nothing_is_centred(small):
 
 def test_defaults_beat_the_baseline_on_real_data(real_split):
     train, test = real_split
-    assert rmse(fr.FunkSVD().fit(train), test) < 1.001 * rmse(fr.Baseline().fit(train), test)
+    kinds = fr.BayesianMF, fr.FeatureSVD, fr.FunkSVD, fr.Baseline
+    assert (np.diff([rmse(kind().fit(train), test) for kind in kinds]) > 0).all()
 
 
 def test_ranking_beats_the_zero_filled_svd_on_real_data(real_split):
@@ -57,7 +58,7 @@ def test_the_scale_does_not_matter(small, factor):
 def test_defaults_survive_heavy_tails(medium, random, objective):
     plays = fr.Ratings(medium.users, medium.items, random.pareto(0.7, len(medium)).clip(0, 1e6))
     history = fr.FunkSVD(epochs=4, objective=objective).fit(plays).history
-    assert history[-1]["train_rmse"] < 1.05 * history[0]["train_rmse"]
+    assert history[-1]["train_rmse"] < history[0]["train_rmse"]
 
 
 def test_validation_stops_early_and_keeps_the_best_epoch(small):

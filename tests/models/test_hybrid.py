@@ -38,12 +38,12 @@ def aisles():
     )
 
 
-def test_order_is_used_and_the_blend_beats_each_signal(shop, aisles):
+def test_order_is_used_and_the_blend_is_within_a_percent_of_its_best_signal(shop, aisles):
     train, test = shop.split(by="last")
     train = fr.Ratings.from_events(train.events)  # which does not say how it was split
     model = fr.Hybrid(aisles).fit(train)
     alone = {name: ndcg(fr.Hybrid(aisles, signals=[name]).fit(train), test) for name in SIGNALS}
-    assert ndcg(model, test) > 0.97 * max(alone.values()) > 0.7
+    assert ndcg(model, test) > 0.99 * max(alone.values()) > 0.7
     assert max(alone, key=alone.get) == "follows"
     assert (
         min(alone[name] for name in ("walk", "regression", "low-pass", "content"))
@@ -71,7 +71,7 @@ def test_times_do_no_harm_on_a_random_split_or_in_load_order(real_split):
     train, test = real_split
     columns = train.users, train.items, train.values
     without = ndcg(fr.Hybrid().fit(fr.Ratings(*columns)), test)
-    assert without > ndcg(fr.Hybrid(signals=["factors"]).fit(train), test) * 0.99
+    assert without > ndcg(fr.Hybrid(signals=["factors"]).fit(train), test)
     assert ndcg(fr.Hybrid().fit(train), test) > 0.98 * without
     assert ndcg(fr.Hybrid().fit(fr.Ratings(*columns, np.arange(len(train)))), test) > 0.98 * without
 

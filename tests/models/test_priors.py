@@ -232,3 +232,15 @@ def test_the_command_line_takes_people_and_times(world, tmp_path, monkeypatch, c
     capsys.readouterr()
     cli.run("predict model -u {} -i {} --time {}".format(*first).split())
     assert float(capsys.readouterr().out.split(",")[-1]) == pytest.approx(expected[0], abs=1e-4)
+
+
+def test_of_many_ratings_only_the_present_drift_is_kept(movielens, monkeypatch, tmp_path):
+    train, test = movielens.split(0.1)
+    whole, untimed = fr.FeatureSVD().fit(train), fr.Ratings(train.users, train.items, train.values)
+    monkeypatch.setattr("funkrec.models.feature_svd.MOST_TIMED", 40_000)
+    fr.FeatureSVD().fit(train).save(tmp_path / "model")
+    model = fr.load(tmp_path / "model")
+    assert len(model.drift.times) == len(train.user_ids)
+    exact, pairs = whole.predict(test.users, test.items), (test.users, test.items)
+    without = fr.FeatureSVD().fit(untimed).predict(*pairs)
+    assert np.std(model.predict(*pairs) - exact) < 0.4 * np.std(without - exact)

@@ -162,13 +162,13 @@ def test_stripes_may_be_empty(objective):
     assert np.isfinite(model.predict_matrix([0, 1])).all()
 
 
-@pytest.mark.parametrize("epochs", [3, 30])
+@pytest.mark.parametrize(("epochs", "error_left"), [(3, 1.1), (30, 1)])
 @pytest.mark.parametrize("shape", [(4, 3000), (3000, 4), (100, 100)])
 @pytest.mark.parametrize("biases", [True, False])
-def test_full_matrices_settle_although_runs_meet_on_rows(shape, biases, epochs, random):
+def test_full_matrices_settle_although_runs_meet_on_rows(shape, biases, epochs, error_left, random):
     matrix = 4 + np.outer(*(random.uniform(-1, 1, size) for size in shape))
     model = fr.FunkSVD(rank=4, biases=biases, epochs=epochs).fit(fr.Ratings.from_matrix(matrix))
-    assert np.std(model.predict_matrix() - matrix) < 1.1 * matrix.std()
+    assert np.std(model.predict_matrix() - matrix) < error_left * matrix.std()
 
 
 def test_indices_times_rank_may_pass_2_to_the_31():

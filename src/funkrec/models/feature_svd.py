@@ -7,6 +7,7 @@ import numpy as np
 
 from funkrec.core.checks import check_memory
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.histories import Histories
 from funkrec.data.ratings import Ratings
 from funkrec.files.atomic import PathLike
 from funkrec.linalg.rows import Rows
@@ -22,6 +23,7 @@ from funkrec.training.pulling import Pull
 CHOICES = 61  # directions of who chose what: with the count's features, whole cache lines
 # The factors have fitted a part of the drift in the training ratings, and will not in others.
 DRIFT_GAIN = 1.3
+MOST_TIMED = 1 << 25  # ratings whose drift is worked out at once
 
 
 class FeatureSVD(FunkSVD, DescribedModel):
@@ -96,18 +98,34 @@ class FeatureSVD(FunkSVD, DescribedModel):
         return replace(factors, global_mean=factors.global_mean + float(level), user_biases=moved)
 
     def _drift(self, factors: Factors) -> Drift | None:
-        trainset = self.trainset
-        if not (lines := trainset.has_values and Timelines.of(trainset.histories, self.threads)):
+        """Of many ratings, only each user's present is kept, so that the memory is bounded."""
+        histories = self.trainset.histories
+        if histories.times is None or not self.trainset.has_values:
+            return None
+        if len(parts := histories.matrix.row_spans(MOST_TIMED)) == 1:
+            return self._drift_of(factors, histories, 0)
+        presents, found = np.zeros(histories.matrix.height, np.float32), None
+        for part in parts:
+            users = np.arange(part.start, part.stop, dtype=np.int32)
+            drift = self._drift_of(factors, histories.take(users), part.start)
+            if drift and drift.variances.any():
+                presents[part] = drift.at_present(users - part.start)
+                found = drift.fading_from(presents)
+        return found
+
+    def _drift_of(self, factors: Factors, histories: Histories, first_user: int) -> Drift | None:
+        if not (lines := Timelines.of(histories, self.threads)):
             return None
         rows, errors = lines.rows, np.empty(lines.rows.size, np.float32)
 
         def measure(at: slice) -> None:
-            errors[at] = rows.values[at] - factors.predict(rows.rows_at(at), rows.columns[at], 1)
+            users = rows.rows_at(at) + first_user
+            errors[at] = rows.values[at] - factors.predict(users, rows.columns[at], 1)
 
         parallel_map(measure, spans(rows.size, 1 << 16), self.threads)
-        errors /= trainset.deviation
+        errors /= self.trainset.deviation
         lines.learn_variances(errors, steps=4)
-        errors *= DRIFT_GAIN * trainset.deviation
+        errors *= DRIFT_GAIN * self.trainset.deviation
         return lines.drift(errors)
 
     def folding(self, side: str, population: Population) -> Ridge:

@@ -52,6 +52,12 @@ class Drift:
     def beyond_present(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self.at(users, times) - self.at_present(users)
 
+    def fading_from(self, presents: np.ndarray) -> "Drift":
+        """For users of whom only the drift at present is known."""
+        spans = Rows[np.int64](np.arange(len(presents))[:, None] + [0, 1])
+        times, weights = np.full(len(presents), self.now), presents / self.variances.sum()
+        return replace(self, spans=spans, times=times, weights=weights)
+
     def _along(self, people: np.ndarray, offsets: np.ndarray, moments: np.ndarray) -> np.ndarray:
         spans = self.spans[people].clip(0, len(self.times)) * (people >= 0)[:, None]
         sums = np.zeros(len(moments), np.float32)
