@@ -36,12 +36,6 @@ def generated(shape):
     return fr.Ratings(*triplets(shape))
 
 
-def tenths_of_100_million():
-    """Ten copies of 10 M ratings under other user ids: 480 k users of 18 k items in all."""
-    users, items, values = generate(48_000, 18_000, 10_200_000)
-    return [(users * 10 + part, items, values) for part in range(10)]
-
-
 def real_file(name):
     if not REAL[name].exists():
         pytest.skip(f"{REAL[name]} is absent")

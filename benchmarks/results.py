@@ -98,9 +98,10 @@ class Page:
         known = {one.name.lower(): one.version for one in distributions()}
         versions = [f"{name} {known[name]}" for name in self.packages.split() if name in known]
         cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0]
+        cpu = cpu.strip(": \t").replace("(R)", "").removesuffix(" Processor")
         opening = (
             f"# {self.title}\n\nOne run of `{self.command}` wrote this page in {elapsed / 60:.0f} "
-            f"minutes, on {self.device}{thread_count(None)} cores of an {cpu.strip(': 	')} "
+            f"minutes, on {self.device}{thread_count(None)} cores of an {cpu} "
             f"({fr.kernels.INSTRUCTION_SET}).\nTimes are medians; brackets hold the least and the "
             "most over the rounds. [Benchmarks](benchmarks.md) has the method."
         )

@@ -14,7 +14,6 @@ from measuring import (
     generated,
     peak_anonymous_memory,
     rmse,
-    tenths_of_100_million,
 )
 from results import RESULTS, Table, seconds
 from simulation import block_times, speed_up
@@ -36,9 +35,11 @@ GROWTH = RESULTS.add(Table("", "Ten times the ratings, from 1 M to 10 M"))
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
+    """Ten copies of 10 M ratings under other user ids, which will do for times and memory."""
     folder = tmp_path_factory.mktemp("large")
-    for number, columns in enumerate(tenths_of_100_million()):
-        frame_of(columns).write_csv(folder / f"{number}.csv")
+    users, items, values = generate(48_000, 18_000, 10_200_000)
+    for part in range(10):
+        frame_of((users * 10 + part, items, values)).write_csv(folder / f"{part}.csv")
     yield sorted(folder.iterdir())
     shutil.rmtree(folder)
 

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from measuring import REAL, SPARSE, generated, ndcg, real_split, rmse, tenths_of_100_million
+from measuring import REAL, SPARSE, generated, ndcg, real_split, rmse
 from results import GPU_RESULTS, Table, ratio, seconds
 
 import funkrec as fr
 from funkrec.core.gpu import require_cupy
+from funkrec.synthetic import generate
 
 SPEED = GPU_RESULTS.add(Table("Speed", "`FunkSVD` at rank 64"))
 QUALITY = GPU_RESULTS.add(Table("Quality", "GPU / CPU, as the mean of three seeds"))
@@ -24,6 +25,11 @@ def _device():
     GPU_RESULTS.device = f"an {cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()} and "
 
 
+@pytest.fixture(scope="module")
+def large():
+    return fr.Ratings(*generate(480_000, 18_000, 103_000_000)).split(0.01)
+
+
 def record(row, gpu, cpu):
     SPEED.put(row, "GPU", seconds(np.median(gpu)))
     SPEED.put(row, "CPU", seconds(np.median(cpu)))
@@ -35,8 +41,8 @@ def fit(ratings, device, **options):
 
 
 @pytest.mark.parametrize("objective", ["rating", "ranking"])
-def test_training(race, objective):
-    train, test = fr.Ratings(*np.hstack(tenths_of_100_million()).astype(int)).split(0.01)
+def test_training(race, large, objective):
+    train, test = large
     run = partial(fit, train, objective=objective)
     run("cuda", epochs=1)  # which compiles the kernels
     gpu, cpu, *short = race(*(partial(run, one, epochs=n) for n in (30, 2) for one in DEVICES))

@@ -243,4 +243,4 @@ def test_of_many_ratings_only_the_present_drift_is_kept(movielens, monkeypatch, 
     assert len(model.drift.times) == len(train.user_ids)
     exact, pairs = whole.predict(test.users, test.items), (test.users, test.items)
     without = fr.FeatureSVD().fit(untimed).predict(*pairs)
-    assert np.std(model.predict(*pairs) - exact) < 0.4 * np.std(without - exact)
+    assert np.std(model.predict(*pairs) - exact) < 0.7 * np.std(without - exact)

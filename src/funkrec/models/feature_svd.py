@@ -105,10 +105,12 @@ class FeatureSVD(FunkSVD, DescribedModel):
         if len(parts := histories.matrix.row_spans(MOST_TIMED)) == 1:
             return self._drift_of(factors, histories, 0)
         presents, found = np.zeros(histories.matrix.height, np.float32), None
+        now = float(histories.times.max())
         for part in parts:
             users = np.arange(part.start, part.stop, dtype=np.int32)
             drift = self._drift_of(factors, histories.take(users), part.start)
             if drift and drift.variances.any():
+                drift = replace(drift, now=now)
                 presents[part] = drift.at_present(users - part.start)
                 found = drift.fading_from(presents)
         return found
