@@ -37,6 +37,6 @@ plugins:
               - "!^(find_pairs|folding|from_events|histories|in_time_order|indexed_by|indices_in)$"
               - "!^(labels|log|nearest_items|people|popularity_bonus|rows_of|seen|strangers)$"
               - "!^(apart_from|held_out|looks_ahead|narrower|reasons|summary|take|with_arrays|with_fixed_signs|with_items)$"
-              - "!^(cells|learn_described|learn_rated|prior_means|rate_found|uses_times)$"
+              - "!^(cells|for_sharing|knows_described|learn_described|learn_rated|prior_means|rate_found|terms|uses_times)$"
             members_order: source
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}

@@ -134,3 +134,11 @@ def test_values_lie_within_the_tolerance(tol):
     assert_orthonormal(found, 1e-8)
     with pytest.raises(ValueError, match="tol must be a share"):
         fr.svd(matrix, 40, tol=0)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
+def test_more_values_than_a_matrix_has(random, noise):
+    matrix = random.normal(size=(1500, 5)) @ random.normal(size=(5, 900))
+    matrix += noise * random.normal(size=matrix.shape)
+    expected = scipy.linalg.svdvals(matrix)[:50]
+    np.testing.assert_allclose(fr.svd(matrix, 50).s, expected, 1e-5, 1e-7 * expected[0])

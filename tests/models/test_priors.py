@@ -244,3 +244,55 @@ def test_of_many_ratings_only_the_present_drift_is_kept(movielens, monkeypatch, 
     exact, pairs = whole.predict(test.users, test.items), (test.users, test.items)
     without = fr.FeatureSVD().fit(untimed).predict(*pairs)
     assert np.std(model.predict(*pairs) - exact) < 0.7 * np.std(without - exact)
+
+
+def test_warm_starts_stay_near_a_cold_fit(real_split):
+    train, test = real_split
+    cold = rmse(model := fr.FeatureSVD().fit(train), test)
+    for _ in range(6):
+        model = fr.FeatureSVD(epochs=10).fit(train, init=model)
+        assert rmse(model, test) == pytest.approx(cold, rel=0.01)
+
+
+@every_kind
+def test_a_shared_file_does_not_describe_people(kind, world, tmp_path):
+    ratings, catalog, people = world
+    model = kind(catalog, people=people.assign(mail="someone@example.org")).fit(ratings)
+    model.save(tmp_path / "shared", seen=False)
+    assert b"example.org" not in (tmp_path / "shared").read_bytes()
+    shared = fr.load(tmp_path / "shared")
+    assert shared.people is None
+    assert not getattr(shared, "rating_model", shared).priors.features.user_traits.whole.any()
+    np.testing.assert_array_equal(shared.predict([1, 2], 3), model.predict([1, 2], 3))
+
+
+@every_kind
+def test_lists_by_rating_follow_a_description(kind, world):
+    ratings, catalog, people = world
+    model = kind(catalog, people=people).fit(ratings.subset(ratings.users > 9))
+    top = model.recommend([0, 1, 4, 20, 10**6], 5, rank_by="rating", exclude_seen=False)
+    predicted = [model.predict(user, model.item_ids, clip=False) for user in top.users[::5]]
+    np.testing.assert_allclose(top.scores, np.sort(predicted)[:, :-6:-1].ravel(), atol=1e-5)
+    np.testing.assert_allclose(model.predict_matrix([0], clip=False), predicted[:1], atol=1e-5)
+
+
+def test_an_untouched_item_resembles_those_of_its_genre(world):
+    ratings, catalog, _ = world
+    model = KINDS["Hybrid"](catalog).fit(ratings.subset(ratings.items != 7))
+    expected = fr.ContentBased(catalog).fit(ratings).similar_items(7)
+    assert list(model.similar_items([3, 7]))[10:] == list(expected)
+
+
+def test_mistaken_inputs(world, write):
+    ratings, _, people = world
+    from_file = fr.read_ratings(write("user,item,rating\n1,1,3\n2,1,4\n"))
+    with pytest.raises(ValueError, match="no user in common"):
+        fr.FeatureSVD(people=write("user,age\nu1,30\nu2,40\n", "people.csv")).fit(from_file)
+    with pytest.raises(TypeError, match="give it as people="):
+        fr.FeatureSVD(fr.read_people(people))
+    with pytest.warns(fr.DataWarning, match="use Hybrid or FunkSVD"):
+        fr.FeatureSVD(epochs=1).fit(fr.Ratings(ratings.users, ratings.items))
+    model = fr.Baseline().fit(from_file)
+    assert model.predict(1, 1, "1997-09-22T22:00:00Z") == model.predict(1, 1)
+    with pytest.raises(ValueError, match="write a date as 2024-06-01"):
+        model.predict(1, 1, "22/09/1997")

@@ -25,7 +25,7 @@ Plot = Annotated[Path | None, Option(help="Draw a picture in this file.")]
 Count = Annotated[int, Option("-n", "--top", help="The length of each list.")]
 Seed = Annotated[int, Option(help="Seeds splits and training.")]
 Threads = Annotated[int | None, Option(help="Default: the cores that may be used.")]
-Device = Annotated[str, Option(help="cuda runs hybrid or funksvd on a GPU.")]
+Device = Annotated[str, Option(help="cuda runs hybrid, funksvd or feature-svd on a GPU.")]
 Metrics = Annotated[
     list[str] | None, Option("--metric", "--metrics", help="As in rmse or ndcg@10.")
 ]
@@ -56,7 +56,6 @@ class Choice:
         options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         check_device(self.device)
         if self.device == "cuda":
-            require_cupy()  # before any file is read
             options["device"] = self.device
         for key, value in pairs_in(self.settings, "--set NAME=VALUE"):
             options[key.replace("-", "_")] = _literal(value)
@@ -64,6 +63,8 @@ class Choice:
         if unknown := set(options) - (taken - {"catalog", "people"}):
             there = ", ".join(sorted(taken - {"catalog", "people"}))
             raise ValueError(f"{', '.join(names)} has no option {unknown.pop()}; there are {there}")
+        if self.device == "cuda":
+            require_cupy()  # before any file is read
         shared: dict[str, Any] = {"seed": self.seed, "threads": self.threads} | options
         if catalog.people:
             if "people" not in taken:

@@ -36,7 +36,9 @@ def predict(
     ] = None,
     users: Users = None,
     item_ids: ItemIds = None,
-    time: Annotated[str | None, Option(help="A date or a number. Default: the present.")] = None,
+    time: Annotated[
+        str | None, Option(help="As 2024-06-01, or a number. Default: the present.")
+    ] = None,
     interval: Annotated[
         float | None, Option(help="For bayesian: the share to hold, as 0.9.")
     ] = None,

@@ -96,6 +96,12 @@ class CatalogOptions:
     tags: Annotated[Path | None, Option(help="A file with an item and a tag in each row.")] = None
     people: Annotated[Path | None, Option(help="A file that describes each user.")] = None
     people_id_column: Column = None
+    people_skip_bad_rows: Annotated[bool, Option("--people-skip-bad-rows", help=SKIP_BAD_ROWS)] = (
+        False
+    )
+    people_skip_lines: SkipLines = None
+    people_separator: Guessed = None
+    people_encoding: Guessed = None
     items_id_column: Column = None
     title_column: Column = None
     genres_column: Column = None
@@ -120,11 +126,18 @@ class CatalogOptions:
         return [path for path in (self.items, self.tags, self.people) if path]
 
     def read_people(self) -> "fr.Catalog | None":
-        return fr.read_people(self.people, user=self.people_id_column) if self.people else None
+        if self.people is None:
+            return None
+        options = {name.removeprefix("people_"): one for name, one in self._of_people.items()}
+        return fr.read_people(options.pop("people"), user=options.pop("id_column"), **options)
+
+    @property
+    def _of_people(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.startswith("people")}
 
     def read(self) -> "fr.Catalog | None":
         if self.items is None:
-            if self != CatalogOptions(people=self.people, people_id_column=self.people_id_column):
+            if self != CatalogOptions(**self._of_people):
                 raise ValueError("options for reading a catalogue need one: give --items")
             return None
         if self.tags and self.tags_column:

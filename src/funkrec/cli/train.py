@@ -85,7 +85,9 @@ def train(
     model = choice.build(name, catalog)
     learns_in_epochs = model.takes("checkpoint")
     if (init or checkpoint or workers is not None or scheduler) and not learns_in_epochs:
-        raise ValueError("--init, --checkpoint, --workers and --scheduler need hybrid or funksvd")
+        raise ValueError(
+            "--init, --checkpoint, --workers and --scheduler need hybrid, funksvd or feature-svd"
+        )
     if (workers is not None or scheduler) and model.device == "cuda":
         raise ValueError("a cluster trains on its processors, so --device cuda cannot apply")
     if plot and not (learns_in_epochs or isinstance(model, fr.BayesianMF)):

@@ -33,7 +33,8 @@ class Catalog:
         return len(self.vocabulary)
 
     def __repr__(self) -> str:
-        return f"<Catalog: {len(self):,} items with {', '.join([*self.texts, *self.numbers])}>"
+        fields = ", ".join([*self.texts, *self.numbers])
+        return f"<Catalog: {len(self):,} {self.vocabulary.what}s with {fields}>"
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes
@@ -141,14 +142,17 @@ class Catalog:
 
     def added_to(self, rated: Vocabulary) -> Vocabulary:
         """The ids of some ratings, and these."""
-        if self.vocabulary.is_text and rated.from_file and not rated.is_text:
-            rated = self.vocabulary.union(rated)  # those rated just happened to look like integers
-        if (rated.match(self.vocabulary) < 0).all():
+        # Those rated may just have happened to look like integers.
+        is_retyped = self.vocabulary.is_text and rated.from_file and not rated.is_text
+        first, second = (self.vocabulary, rated) if is_retyped else (rated, self.vocabulary)
+        if (first.match(second) < 0).all():
             what = "catalogue" if rated.what == "item" else "people"
             raise ValueError(f"the {what} and the ratings have no {rated.what} in common")
-        return rated.union(self.vocabulary)
+        return first.union(second)
 
 
 def check_catalog(user: object, catalog: object) -> None:
     if not isinstance(catalog, Catalog):
         raise TypeError(f"{type(user).__name__} takes a Catalog: see read_items")
+    if catalog.vocabulary.what == "user":
+        raise TypeError("this table describes people, and not items: give it as people=")

@@ -31,7 +31,9 @@ def features_of(catalog: Catalog, items: Vocabulary) -> CSR:
         )
         fields.append(NUMBERS_WEIGHT * _unit_rows(numbers))
     if not any(field.nnz for field in fields):
-        raise ValueError("the catalogue holds nothing to compare items by")
+        what = catalog.vocabulary.what
+        table = "catalogue" if what == "item" else "table of people"
+        raise ValueError(f"the {table} holds nothing to compare {what}s by")
     features = CSR.from_scipy(_unit_rows(sparse.hstack(fields, "csr")))
     return features.take(catalog.rows_of(items).astype(np.int32))
 

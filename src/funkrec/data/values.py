@@ -1,5 +1,6 @@
 """Checks columns of ratings, weights and times."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def as_times(given: Any) -> np.ndarray:
     if times.dtype.kind == "O" and len(times) and hasattr(times[0], "isoformat"):
         import pyarrow as pa
 
-        times = pa.array(times).to_numpy(zero_copy_only=False)
+        times = pa.array(times, from_pandas=True).to_numpy(zero_copy_only=False)
     if times.dtype.kind == "M":
         times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     times = np.ascontiguousarray(_as_numbers(times, "time"), np.float64)
@@ -70,6 +71,9 @@ def checked_scale(scale: Scale | None, low: float, high: float) -> Scale:
 def as_moments(given: Any) -> np.ndarray:
     """The same for one time or several, where a date may also be text such as `"2024-06-01"`."""
     times = np.atleast_1d(given)
-    if times.dtype.kind == "U" and np.any(np.char.find(times, "-", 1) > 0):
-        times = times.astype("datetime64")
+    if times.dtype.kind == "U" and any(re.search(r"\d[-/]|\..*\.", one) for one in times[:1]):
+        try:
+            times = np.char.rstrip(times, "Z").astype("datetime64")
+        except ValueError as error:
+            raise ValueError(f"write a date as 2024-06-01 or 2024-06-01T12:30. {error}") from None
     return as_times(times)

@@ -108,7 +108,7 @@ class Estimator(Options):
     ) -> Self:
         """Learn from ratings or a store, forgetting anything learnt before.
 
-        Of funkrec's own models, `FunkSVD` and `Hybrid` take the further arguments.
+        Of funkrec's own models, `FunkSVD`, `FeatureSVD` and `Hybrid` take the further arguments.
 
         Args:
             ratings: the training data.
@@ -122,7 +122,9 @@ class Estimator(Options):
         given = {"validation": validation, "init": init, "checkpoint": checkpoint, "client": client}
         inputs = {name: value for name, value in given.items() if value is not None}
         if refused := [name for name in inputs if not self.takes(name)]:
-            raise ValueError(f"{type(self).__name__} takes no {refused[0]}; FunkSVD and Hybrid do")
+            raise ValueError(
+                f"{type(self).__name__} takes no {refused[0]}; FunkSVD, FeatureSVD and Hybrid do"
+            )
         draft = replace(self)
         sides = {"people": ratings.user_vocabulary, "catalog": ratings.item_vocabulary}
         for name, rated in sides.items():
@@ -225,6 +227,12 @@ class Estimator(Options):
             return vars(replace(model))
         fitted = {"threads": model.threads, "trainset": model.trainset, "state": model.state}
         return model.portable_params() | fitted
+
+    def for_sharing(self, trainset: Trainset | None = None) -> Self:
+        """With its shareable state, and without a table that describes people."""
+        has_people = isinstance(self.get_params().get("people"), Catalog)
+        private: Any = {"people": None} if has_people else {}
+        return replace(self, **private).with_state(self.shareable(), trainset or self.trainset)
 
     def shareable(self) -> Any:
         """The state without anything from which one person's items could be read."""

@@ -70,6 +70,10 @@ class Model(Estimator):
         """A dense or SciPy sparse row for each item, whose cosines say which are alike; or None."""
         return None
 
+    def knows_described(self, rank_by: str) -> bool:
+        """Whether it ranks in this way for a user who has a description and no history."""
+        return False
+
     def nearest_items(self, items: np.ndarray, n: int) -> Best:
         """For `similar_items`: the n nearest to each item, padded with -1, and how alike."""
         return self._scoring.nearest_by_cosine(items, n)

@@ -41,6 +41,11 @@ class Scoring(NamedTuple):
     def _cached(self, name: str, make: Callable[[], Any]) -> Any:
         return self.cache[name] if name in self.cache else self.cache.setdefault(name, make())
 
+    def _strangers(self, query: Query, rank_by: str) -> np.ndarray | None:
+        if query.users is not None and self.model.knows_described(rank_by):
+            return is_unknown if (is_unknown := query.users < 0).any() else None
+        return query.strangers()
+
     def scorer(self, rank_by: str) -> Scorer:
         """The model's `score` or `rate`, for any query and any form of items."""
         own = self.model.score if rank_by == "relevance" else self.model.rate
@@ -48,7 +53,7 @@ class Scoring(NamedTuple):
             own = partial(self._checked, own)
 
         def score(query: Query, items: Items) -> np.ndarray:
-            if (is_stranger := query.strangers()) is None:
+            if (is_stranger := self._strangers(query, rank_by)) is None:
                 return own(query, items)
             general = self.for_stranger(rank_by)[items]
             scores = for_everyone(query, general)
@@ -64,7 +69,7 @@ class Scoring(NamedTuple):
         search = self._cached(key, lambda: model._search(rank_by))
         width, threads = len(model.trainset.item_vocabulary), model.threads
         searcher = search and n and len(query) and search.searcher_for(len(query), choice)
-        is_stranger = query.strangers() if searcher else None
+        is_stranger = self._strangers(query, rank_by) if searcher else None
         if not searcher or (is_stranger is not None and is_stranger.all()):
             return rank(self.scorer(rank_by), query, width, n, choice, exclude_seen, threads)
         if is_stranger is None:

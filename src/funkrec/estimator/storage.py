@@ -16,9 +16,7 @@ def save(model: Estimator, path: PathLike, seen: bool) -> None:
     if not seen:
         if model.traits.needs_seen:
             raise ValueError(f"{name} works from who rated what, and cannot be saved without it")
-        model = model.with_state(
-            model.shareable(), replace(model.trainset, seen=None, latest_time=None)
-        )
+        model = model.for_sharing(replace(model.trainset, seen=None, latest_time=None))
     content = to_tree(model) | {"trainset": to_tree(model.trainset)}
     if content["model"].startswith(OUTSIDE):
         content["module"] = type(model).__module__  # only to tell apart classes of one name

@@ -52,7 +52,9 @@ class CatalogReader(TableOptions):
     def hint(self, keyword: str, flag: str) -> str:
         if self.is_tags and flag == "encoding":
             return "tags_encoding= (--tags-encoding)"
-        return f"{keyword} (--items-{flag})" if self.what == "item" else keyword
+        if self.what == "user" and flag in ("quotes", "no-quotes", "decimal"):
+            return keyword
+        return f"{keyword} (--{'items' if self.what == 'item' else 'people'}-{flag})"
 
     @contextmanager
     def opened(self, source: Any) -> Iterator[Rows]:

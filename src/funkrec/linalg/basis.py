@@ -61,8 +61,11 @@ class Basis:
         """Add a block's directions, and return them. Those that it has lost are drawn anew."""
         for attempt in count():
             squares, directions = _principal_axes(block)
-            is_lost = squares <= max(1e-12 * squares[-1], 1e-60)
-            mix = (directions / np.where(is_lost, np.inf, squares) ** 0.5).astype(block.dtype)
+            # A faint direction is raised in steps: to drop it would break Lanczos's recurrence.
+            floor = max(1e-12 * squares[-1], 1e-60)
+            is_lost = (squares <= floor) & (attempt > 1)
+            lengths = np.where(is_lost, np.inf, squares.clip(floor)) ** 0.5
+            mix = (directions / lengths).astype(block.dtype)
             block, given = aligned_zeros(len(block), BLOCK, block.dtype), block
             kernels.rows.subtract_parts(given[None], np.ascontiguousarray(-mix[None]), block)
             if attempt and squares[0] > 0.25:  # the last projection took little, so it was accurate

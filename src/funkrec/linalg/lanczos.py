@@ -15,6 +15,7 @@ from funkrec.linalg.decomposition import Decomposition, product_svd
 
 # A value's residual, as a share of it. This bounds its error, which is usually near the square.
 TOLERANCE = {"float32": 1e-3, "float64": 1e-5}
+NOISE = {"float32": 1.2e-8, "float64": 1e-14}  # rounding leaves this share of the largest in each
 MOST_STEPS = 5000
 MOST_CELLS = 1 << 27  # of a basis that is larger than it must be
 
@@ -105,7 +106,7 @@ def _leading_eigenvectors(
         values, mixes = values[::-1], mixes[:, ::-1]
         tails = mixes[newest, :rank]
         residuals = np.abs(np.sum(tails * (block_gram(rest) @ tails), axis=0)) ** 0.5
-        equal = TOLERANCE[dtype.name] * values[:rank] + np.finfo(dtype).eps * values[0] / 10
+        equal = TOLERANCE[dtype.name] * values[:rank] + NOISE[dtype.name] * values[0]
         allowed = equal if tol is None else equal + (tol - TOLERANCE[dtype.name]) * values[:rank]
         kept = (used + rank) // 2 if is_full else None
         if not (unsettled := int(np.count_nonzero(residuals > allowed))):

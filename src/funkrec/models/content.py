@@ -40,9 +40,12 @@ class ContentBased(Model):
         check_catalog(self, self.catalog)
 
     def learn(self, ratings: Ratings) -> Terms:
+        return self.terms()
+
+    def terms(self) -> Terms:
         from funkrec.data.features import features_of  # it loads SciPy
 
-        return Terms(features_of(self.catalog, ratings.item_vocabulary))
+        return Terms(features_of(self.catalog, self.trainset.item_vocabulary))
 
     def item_vectors(self) -> Any:
         return self.state.features.to_scipy()

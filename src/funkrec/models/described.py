@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from funkrec.core.errors import warn
 from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
@@ -74,6 +75,11 @@ class DescribedModel(FactorModel):
 
     def learn_described(self, ratings: Ratings, **inputs: Any) -> Any:
         """The same, and then rows for those who are only described."""
+        if not ratings.has_values:
+            warn(
+                f"{type(self).__name__} learns from ratings, and interactions tell it next to "
+                "nothing: use Hybrid or FunkSVD"
+            )
         trainset, rated, traits = self.trainset, ratings.narrower or ratings, self._traits()
         if rated is ratings:
             state = self.learn_rated(ratings, traits, **inputs)
@@ -142,6 +148,9 @@ class DescribedModel(FactorModel):
 
         return of_users if side == "user" else of_items
 
+    def knows_described(self, rank_by: str) -> bool:
+        return self.people is not None
+
     @property
     def uses_times(self) -> bool:
         return getattr(self.state, "drift", None) is not None  # an epoch in validation has no field
@@ -153,5 +162,9 @@ class DescribedModel(FactorModel):
         return predictions
 
     def shareable(self) -> FactorsWithPriors:
-        """The drift shows when each person rated."""
-        return replace(self.state, drift=None)
+        """The drift shows when each person rated, and their traits what describes them."""
+        priors = self.state.priors
+        if priors and (traits := priors.features.user_traits):
+            blank = Rows[np.float32](np.zeros_like(traits.whole))
+            priors = replace(priors, features=replace(priors.features, user_traits=blank))
+        return replace(self.state, priors=priors, drift=None)

@@ -25,11 +25,12 @@ from funkrec.models.blend.learning import Contribution
 from funkrec.models.blend.learnt import Learnt
 from funkrec.models.blend.people import People
 from funkrec.models.blend.signals import SIGNALS
+from funkrec.models.content import ContentBased
 from funkrec.models.feature_svd import FeatureSVD
 from funkrec.models.funksvd import FunkSVD
 from funkrec.ranking.index import Index, Probes
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import EVERY, Items
+from funkrec.ranking.ranker import EVERY, Best, Items
 from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
 
@@ -222,13 +223,16 @@ class Hybrid(Model):
 
     def shareable(self) -> Parts:
         """The blend needs the histories, and its tables could give one away."""
-        return replace(self.state.each(lambda part: part.with_state(part.shareable())), lists=None)
+        return replace(self.state.each(lambda part: part.for_sharing()), lists=None)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
         return self._predictor.rate(query, items)
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._predictor.rate_pairs(users, items)
+
+    def knows_described(self, rank_by: str) -> bool:
+        return rank_by == "rating" and self.people is not None
 
     @property
     def uses_times(self) -> bool:
@@ -239,6 +243,18 @@ class Hybrid(Model):
 
     def item_vectors(self) -> np.ndarray:
         return self.state.ranking_model.item_vectors()
+
+    def nearest_items(self, items: np.ndarray, n: int) -> Best:
+        """An item that nobody has touched has no factors, and goes by its description."""
+        nearest, cosines = super().nearest_items(items, n)
+        if self.catalog is not None and (is_cold := self.trainset.item_counts[items] == 0).any():
+            nearest[is_cold], cosines[is_cold] = self._by_content.nearest_items(items[is_cold], n)
+        return nearest, cosines
+
+    @cached_property
+    def _by_content(self) -> ContentBased:
+        model = ContentBased(self.catalog, threads=self.threads).with_state(None, self.trainset)  # type: ignore[arg-type]
+        return model.with_state(model.terms())
 
     def update(self, ratings: Ratings) -> Self:
         """Take in new users, items and ratings without training again, as `FunkSVD.update` does."""

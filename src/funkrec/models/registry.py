@@ -61,7 +61,7 @@ def load(
         mmap: open a large model at once, and read and check its parts as they are used. The file
             must not be overwritten in place while the model is in use.
         threads: the model's threads.
-        device: `"cuda"` has a `FunkSVD` or a `Hybrid` make lists for many users on a GPU.
+        device: `"cuda"` has a `FunkSVD`, `FeatureSVD` or `Hybrid` make many lists on a GPU.
     """
     check_threads(threads)
     check_device(device)
@@ -83,7 +83,9 @@ def load(
     kind: Any = kinds.get(module, next(iter(kinds.values())))
     if device == "cuda":
         if "device" not in kind.machine_options():
-            raise ValueError(f"{kind.__name__} cannot use a GPU; FunkSVD and Hybrid can")
+            raise ValueError(
+                f"{kind.__name__} cannot use a GPU; FunkSVD, FeatureSVD and Hybrid can"
+            )
         require_cupy()
     with reporting_damage(path, "model"):
         return restore(kind, content, guards, {"threads": threads, "device": device})

@@ -13,15 +13,22 @@ SAMPLE = 1 << 12  # rows that the regression reads
 # These gains make up for the first, and for both.
 FINAL_GAIN = 1.4
 PULL_GAIN = 2.2
+WARM_GAIN = 1.2  # the means of an earlier model have grown already, and must not grow each night
 
 
 class Pull:
     """For one side. It keeps nothing between calls, so a resumed run gives the same bits."""
 
     def __init__(
-        self, features: np.ndarray, sizes: list[int], counts: np.ndarray, threads: int | None
+        self,
+        features: np.ndarray,
+        sizes: list[int],
+        counts: np.ndarray,
+        is_warm: bool,
+        threads: int | None,
     ) -> None:
         self._features, self._threads = features, threads
+        self._gain = WARM_GAIN if is_warm else PULL_GAIN
         shares, self._sample = known_share(counts), np.arange(len(counts))
         if len(counts) > SAMPLE:  # the better a row is known, the likelier it is taken
             ends = shares.cumsum(dtype=float)
@@ -66,7 +73,7 @@ class Pull:
         shares = np.multiply(rates, (rule["prior_strength"], rule["bias_prior_strength"])).clip(
             max=1
         )
-        found = self._weights(shard.factors[self._sample], shard.biases[self._sample], PULL_GAIN)
+        found = self._weights(shard.factors[self._sample], shard.biases[self._sample], self._gain)
         weights = padded((found * np.repeat(shares, [width, 1])).T)
         panels, zeros = Panels(weights[:-1]), np.zeros(max(width, 1024), np.float32)
 

@@ -18,6 +18,10 @@ def frame_source(frame: Any, *, starts_with_labels: bool = False) -> Source:
     """Only the columns that get used are converted, so the others may hold anything."""
     if isinstance(frame, dict):
         names, columns = list(frame), list(frame.values())
+        if any(
+            isinstance(column, dict | str) or not hasattr(column, "__len__") for column in columns
+        ):
+            raise TypeError("a dict must hold columns, each a sequence under its name")
         if len(set(map(len, columns))) > 1:
             raise ValueError("the columns differ in length")
     elif hasattr(frame, "iloc"):  # pandas
