@@ -132,3 +132,51 @@ def test_a_model_like_lightfms_and_functions(parts, tmp_path):
             fr.wrap(wrong)
     with pytest.raises(TypeError, match="needs wrap"):
         fr.evaluate(Counting(), test)
+
+
+def test_whole_lists_and_other_names(parts, tmp_path):
+    train, test = (fr.Ratings([int(u[1:]) for u in one.users], one.items) for one in parts)
+    top = fr.Popular().fit(train).recommend(n=5)
+    frame, expected = top.to_frame("pandas"), fr.evaluate(top, test, ["ndcg@5"])
+    lists = frame.groupby("user")["item"].agg(list)
+    ranked = frame.assign(score=frame.groupby("user").cumcount() + 1)
+    lists.to_csv(tmp_path / "cells.csv")
+    ranked.to_csv(tmp_path / "ranks.csv", index=False, header=False)
+    lines = (" ".join(map(str, [user, *items])) for user, items in lists.items())
+    (tmp_path / "lines.txt").write_text("\n".join(lines))
+    renamed = ranked[::-1].set_axis(["User ID", "recommended_item", "pos"], axis=1)
+    for given in (lists, dict(lists), lists.reset_index(), renamed, *tmp_path.iterdir()):
+        assert fr.evaluate(given, test, ["ndcg@5"]) == expected
+    for given, metric, message in [
+        (frame.rename(columns={"score": "logit"}), "ndcg@5", "call 'logit' rank or score"),
+        (frame.assign(item=frame["item"] + 10**6), "ndcg@5", "no test item is in any list"),
+        (frame, "ndcg@9", "no list has more than 5"),
+    ]:
+        with pytest.warns(fr.DataWarning, match=message):
+            fr.evaluate(given, test, [metric])
+
+
+def test_the_truth_is_not_taken_for_a_prediction_or_a_list(parts):
+    train, test = parts
+    frame = test.to_frame("pandas")
+    for name in ("y_pred", "score", "predicted_rating", "est"):
+        given = frame.assign(**{name: frame["rating"] + 0.5})
+        assert fr.evaluate(given, test) == {"rmse": 0.5, "mae": 0.5}
+    with pytest.raises(ValueError, match="other numbers than the true ratings"):
+        fr.evaluate(frame.assign(mine=3), test, ["rmse"])
+    with pytest.warns(fr.DataWarning) as caught:
+        fr.evaluate(given, test, ["ndcg@3"])
+    assert any("test pairs alone" in str(one.message) for one in caught)
+    table = fr.compare({"ours": fr.Popular(), "given": given}, train, test=test, metrics=["ndcg@3"])
+    assert np.isnan(table["ndcg@3"]).tolist() == [False, True]
+
+
+def test_names_in_a_comparison(parts):
+    train, test = parts
+    twins = [fr.wrap(lambda users, items, sign: sign * items, sign=sign) for sign in (1, -1)]
+    assert len(set(fr.compare(twins, train, test=test)["ndcg@10"])) == 2
+    table = fr.compare({2: fr.Baseline(), 1: fr.Baseline()}, train, folds=3)
+    assert len(table[2]["rmse"]) == 3
+    assert np.nanmin(table["rmse_p"]) == np.nanmin(table["ndcg@10_p"]) == 1
+    with pytest.raises(ValueError, match=r"^theirs: this wrapped"):
+        fr.compare({"ours": fr.Popular(), "theirs": twins[0]}, train, by="new_users")

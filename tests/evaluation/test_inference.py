@@ -142,3 +142,27 @@ def test_the_command_line(parts, tmp_path, monkeypatch, capsys):
     )
     assert "head,baseline" in run(f"{compare} --by popularity").out
     assert "Train with" in run("tune u1.base --test u1.test --trials 2").err
+
+
+class Constant(fr.Model):
+    level: float
+
+    def learn(self, ratings) -> None:
+        return None
+
+    def rate(self, query, items):
+        raise NotImplementedError
+
+    def rate_pairs(self, users, items):
+        return np.full(len(users), self.level, np.float32)
+
+
+def test_the_test_weighs_folds_as_the_figure_does():
+    """Each model wins one fold by as much, though one fold has ten times the rows."""
+    users = np.arange(1120)
+    times = np.select([users < 20, users < 1020], [0, 1], 2)
+    ratings = fr.Ratings(users, users, np.where(times == 2, 5, 1), times, scale=(1, 5))
+    judged = {name: Constant(level=level) for name, level in [("low", 2.9), ("high", 3.2)]}
+    table = fr.compare(judged, ratings, metrics=["mae"], by="time", at=[1, 2])
+    assert table["mae"] == pytest.approx([2, 2])
+    assert np.nanmin(table["mae_p"]) > 0.5

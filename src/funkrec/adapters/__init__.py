@@ -16,8 +16,8 @@ from funkrec.ranking.ranker import Items
 def wrap(model: Any, **fit_options: Any) -> Model:
     """An unfitted model that fits a copy of this one, and translates the ids.
 
-    Its lists follow its own scores, with nothing added. A user whom it does not know gets the
-    popular items. It cannot be saved.
+    Its lists follow its own scores, with nothing added. It is asked only about the ids of the
+    training data: funkrec's fall-backs answer for others. It cannot be saved or tuned.
 
     Args:
         model: one of implicit or of Surprise; one like LightFM's, with `fit(matrix)` and

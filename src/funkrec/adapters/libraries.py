@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from copy import deepcopy
+from functools import partial
 from importlib import import_module
 from itertools import pairwise
 from typing import Any
@@ -53,7 +54,9 @@ class Function(Fitted):
     def __init__(self, function: Any, ratings: Ratings, **options: Any) -> None:
         parameters = inspect.signature(function).parameters.values()
         needed = [p for p in parameters if p.default is p.empty and p.name not in options]
-        self._score = function(ratings, **options) if len(needed) == 1 else function
+        self._score = (
+            function(ratings, **options) if len(needed) == 1 else partial(function, **options)
+        )
         self._users, self._items = ratings.user_ids, ratings.item_ids
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> Any:

@@ -38,7 +38,7 @@ def evaluate(
         list[Path] | None, Argument(help="A model and test ratings, or ratings to train on.")
     ] = None,
     metrics: Metrics = None,
-    finished: Annotated[Path | None, Option(*FINISHED, help="Judge these, on --test.")] = None,
+    answers: Annotated[list[Path] | None, Option(*FINISHED, help="Judge these, on --test.")] = None,
 ) -> None:
     """Measure a saved model, finished lists or predictions, or a kind of model.
 
@@ -51,7 +51,9 @@ def evaluate(
     """
     from funkrec.evaluation.comparison import run
 
-    files, names = files or [], listed(metrics) or None
+    files, names, finished = files or [], listed(metrics) or None, answers[0] if answers else None
+    if len(answers or []) > 1:
+        raise ValueError("evaluate judges one file of lists or predictions, and compare several")
     check_outputs(showing.paths, [*files, finished, *testing.paths, *catalog.paths])
     if not (files or finished):
         raise ValueError("give a model and test ratings, ratings to train on, or --lists")

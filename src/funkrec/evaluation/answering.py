@@ -19,6 +19,9 @@ from funkrec.ranking.new_people import many_histories
 from funkrec.ranking.query import Query
 from funkrec.ranking.results import Recommendations
 
+FEWEST_TO_TELL = 20  # rows, that chance will not all make right
+SAMPLE = 1000  # rows that show what finished answers are
+
 
 def places_in(known: Vocabulary, asked: Vocabulary) -> np.ndarray:
     """The index among some ids of each of others, or -1, whichever of the two came from a file."""
@@ -140,14 +143,22 @@ class Finished(Answering):
 
         return read_answers(self._given, wanted)
 
-    @property
+    @cached_property
     def has_only_predictions(self) -> bool:
-        return not isinstance(self._given, Recommendations) and self._listed.kind == "prediction"
+        """Whether it has numbers for test pairs alone, or a prediction for every one."""
+        if isinstance(self._given, Recommendations) or self._listed.kind in (None, "rank"):
+            return False
+        (events, kind), test, first = self._listed, self.test, slice(SAMPLE)
+        users = places_in(test.user_vocabulary, events.user_vocabulary)[events.user_indices[first]]
+        items = places_in(test.item_vocabulary, events.item_vocabulary)[events.item_indices[first]]
+        if (test.matrix.locate(users, items) >= 0).all():
+            return True
+        return kind == "prediction" and not np.isnan(self._at_test_pairs(events)).any()
 
     @cached_property
     def _listed(self) -> Any:
         is_in_order = isinstance(self._given, Recommendations)  # with diversity, scores may rise
-        return self._read([] if is_in_order else ["rank", "score", "prediction"])
+        return self._read([] if is_in_order else ["rank", "prediction", "score", "rating"])
 
     @cached_property
     def listable(self) -> Vocabulary:
@@ -174,39 +185,62 @@ class Finished(Answering):
         own = places_in(events.user_vocabulary, test_users)
         if (own < 0).all():
             raise ValueError("the lists and the test data have no user in common")
+        if (places_in(events.item_vocabulary, self.test.item_vocabulary) < 0).all():
+            example = events.item_vocabulary.at(items[:1]).item()
+            warn(f"no test item is in any list, where ids are like {example!r}")
+        if self.has_only_predictions and len(users) > FEWEST_TO_TELL:
+            warn("these look like predictions: lists of test pairs alone are no fair lists")
         if self.trainset:
             items = self.listable.match(events.item_vocabulary)[items]
         return starts[own], lengths[own], items
 
     def lists(self, users: np.ndarray, n: int, exclude_seen: bool) -> np.ndarray:
         starts, lengths, items = self._rows
+        if lengths.max() < n:
+            warn(f"no list has more than {lengths.max()} item(s), and a metric asks for {n}")
         places = np.arange(max(min(n, lengths.max()), 1))
         best = items.take(starts[users, None] + places, mode="clip")
         best[places >= lengths[users, None]] = -1
         ordered = np.sort(best, axis=1)
         if (twice := (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
             user = self.test.user_ids.item(users[twice.any(axis=1).argmax()])
-            raise ValueError(f"the list of the user {user!r} holds an item twice")
+            item = self.listable.at(ordered[:, 1:][twice][:1]).item()
+            raise ValueError(f"the list of the user {user!r} holds an item twice: {item!r}")
         return best
 
     @cached_property
-    def _predicted(self) -> tuple[Any, np.ndarray, np.ndarray]:
-        events, kind = self._read(["prediction", "score"])
-        if kind is None:
-            raise ValueError("an error needs a column named prediction, rating or score")
-        sides = events.user_vocabulary, events.item_vocabulary
+    def _predicted(self) -> np.ndarray:
+        """For each test pair. A column named rating may be the prediction, or the truth."""
+        for wanted in (["prediction"], ["rating"], ["score"]):
+            events, kind = self._read(wanted)
+            if kind is not None:
+                found = self._at_test_pairs(events)
+                is_truth = len(found) > FEWEST_TO_TELL and (found == self.test.values).all()
+                if not is_truth:
+                    return found
+        raise ValueError(
+            "an error needs a column named prediction or score, or one named rating, with other "
+            "numbers than the true ratings"
+        )
+
+    def _at_test_pairs(self, events: Any) -> np.ndarray:
+        sides, test = (events.user_vocabulary, events.item_vocabulary), self.test
         pairs = events.user_indices, events.item_indices
         matrix, _ = sort_triplets(*pairs, events.values, (len(sides[0]), len(sides[1])))
-        users = places_in(sides[0], self.test.user_vocabulary)
-        return matrix, users, places_in(sides[1], self.test.item_vocabulary)
+        if repeats := len(events) - matrix.size:
+            warn(
+                f"{repeats:,} prediction(s) are for a pair that comes again, whose last one counts"
+            )
+        users = places_in(sides[0], test.user_vocabulary)[test.matrix.rows_at()]
+        items = places_in(sides[1], test.item_vocabulary)[test.matrix.columns]
+        return np.append(matrix.values, np.float32(np.nan))[matrix.locate(users, items)]
 
     def predictions(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
-        matrix, own_users, own_items = self._predicted
-        places = matrix.locate(own_users[users], own_items[items])
-        if (places < 0).any():
-            user, item = users[places.argmin()], items[places.argmin()]
+        found = self._predicted[self.test.matrix.locate(users, items)]
+        if (is_missing := np.isnan(found)).any():
+            user, item = users[is_missing.argmax()], items[is_missing.argmax()]
             pair = self.test.user_ids.item(user), self.test.item_ids.item(item)
             raise ValueError(
                 "there is no prediction for the user {!r} and the item {!r}".format(*pair)
             )
-        return matrix.values[places]
+        return found

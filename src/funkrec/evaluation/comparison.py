@@ -17,6 +17,21 @@ from funkrec.evaluation.protocols import Fold, Protocol
 from funkrec.evaluation.results import TIMES, Comparison, Folds
 
 
+def check_model(user: str, model: Any) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"{user} takes a model, such as FunkSVD(), and not {type(model).__name__}")
+
+
+def _named(models: Any) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        return dict(models)
+    named: dict[str, Any] = {}
+    for model in [models] if isinstance(models, Model) else models:
+        name = repr(model) if isinstance(model, Model) else "given"
+        named[f"{name} ({len(named) + 1})" if name in named else name] = model
+    return named
+
+
 def cross_validate(
     model: Model, ratings: Ratings, *, metrics: Sequence[str] | None = None, **protocol: Any
 ) -> Folds:
@@ -25,6 +40,7 @@ def cross_validate(
     Fresh copies are fitted; the model itself is not changed. It takes the keywords of `Protocol`.
     """
     parse_metrics(metrics or [])
+    check_model("cross_validate", model)
     return run({"": model}, {"": metrics}, ratings, Protocol(**protocol), is_detailed=False)[""]
 
 
@@ -42,7 +58,7 @@ def compare(
     """
     check_ratings("compare", ratings)
     plan = Protocol(**protocol)
-    named = dict(models) if isinstance(models, Mapping) else {repr(one): one for one in models}
+    named = _named(models)
     if not named:
         raise ValueError("there are no models to compare")
     for model in named.values():
@@ -52,20 +68,20 @@ def compare(
             plan.test is None or hasattr(model, "fit") or callable(model)
         ):
             raise TypeError("compare takes models or what wrap gives; finished lists need test=")
-    parsed = parse_metrics(metrics or ["rmse"] * ratings.has_values + ["ndcg@10"])
-    lists = [name for name, metric in parsed.items() if metric.k]
-    if not lists and not ratings.has_values:
+    has_values = ratings.has_values and (plan.test is None or plan.test.has_values)
+
+    def answers(model: Any) -> tuple[bool, bool]:
+        """Whether it has predictions, and lists."""
+        if isinstance(model, Model) or plan.test is None:
+            return model.predicts_ratings and has_values, True
+        is_rating = Finished(model, plan.test, None).has_only_predictions
+        return is_rating and has_values, not is_rating
+
+    has = {name: answers(model) for name, model in named.items()}
+    parsed = parse_metrics(metrics or ["rmse"] * any(one[0] for one in has.values()) + ["ndcg@10"])
+    if not has_values and not any(metric.k for metric in parsed.values()):
         raise ValueError("interactions have no ratings to predict: use a metric such as ndcg@10")
-
-    def suited(model: Any) -> list[str]:
-        if not isinstance(model, Model):
-            is_rating = (
-                plan.test is not None and Finished(model, plan.test, None).has_only_predictions
-            )
-            return [name for name in parsed if (name in lists) != is_rating]
-        return list(parsed) if model.predicts_ratings and ratings.has_values else lists
-
-    own = {name: suited(model) for name, model in named.items()}
+    own = {name: [key for key, one in parsed.items() if has[name][one.k > 0]] for name in named}
     return run(named, own, ratings, plan, list(parsed))
 
 
@@ -101,7 +117,12 @@ def run(
         for fold in protocol.folds_of(ratings):
             for name, model in models.items():
                 progress.show(sum(map(len, found.values())), name)
-                found[name].append(tested(model, fold, metrics[name], protocol, is_detailed))
+                try:
+                    found[name].append(tested(model, fold, metrics[name], protocol, is_detailed))
+                except ValueError as error:
+                    if len(models) > 1:
+                        error.args = (f"{name}: {error}",)
+                    raise
     if protocol.by in ("time", "last"):
         found = {name: folds[::-1] for name, folds in found.items()}
     return _gathered(
@@ -132,7 +153,13 @@ def _gathered(
     for name, folds in found.items():
         rows = [dict.fromkeys(metrics, np.nan) | one.figures() | times for one, times in folds]
         results[name] = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-    least = {one.relevant for folds in judgements.values() for one in folds} - {None, -np.inf, 0}
-    described = str(protocol) + "".join(f"; relevant from {one:g}" for one in sorted(least))  # type: ignore[type-var]
+    every = [one for folds in judgements.values() for one in folds]
+    least: Any = {one.relevant for one in every} - {None, -np.inf, 0}
+    facts = [str(protocol), *(f"relevant from {one:g}" for one in sorted(least))]
+    if any(one.is_on_training_data for one in every):
+        facts.append("every test row was trained on, so seen items count after all")
+    unknown = min(np.mean([one.unknown or 0 for one in folds]) for folds in judgements.values())
+    facts += [f"{unknown * 100:.0f} % of the test rows have a new id"] * int(unknown >= 0.005)
+    described = "; ".join(facts)
     libraries = [one.library for one in models.values() if hasattr(type(one), "library")]
     return Comparison(results, metrics, judgements, described, libraries, protocol.seed)

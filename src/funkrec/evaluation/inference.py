@@ -37,7 +37,8 @@ def paired_p(these: np.ndarray, those: np.ndarray) -> float:
     if (users := int(has.sum())) < 2:
         return np.nan
     counts = these[1, has]
-    differences = these[0, has] - those[0, has] * counts / those[1, has]
+    differences = these[0, has] - those[0, has] * (counts / those[1, has])
+    differences[np.abs(differences) <= 1e-12 * np.abs(these[0, has])] = 0  # only rounding
     spread = np.sum(np.square(differences - counts * differences.sum() / counts.sum()))
     if not spread:
         return float(not differences.any())

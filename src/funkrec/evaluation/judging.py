@@ -35,6 +35,7 @@ class Judgement:
     listings: Sums = field(default_factory=dict)  # for coverage: the lists that hold each item
     unknown: float | None = None
     relevant: float | None = None
+    is_on_training_data: bool = False
 
     def figures(self) -> dict[str, float]:
         figures = {}
@@ -112,13 +113,15 @@ def judge(
     else:
         answering = Finished(judged, test, history)
         is_rating = metrics is None and test.has_values and answering.has_only_predictions
-        parsed = parse_metrics(metrics or (["rmse", "mae"] if is_rating else ["ndcg@10"]))
+        parsed = parse_metrics(
+            (["rmse", "mae"] if is_rating else ["ndcg@10"]) if metrics is None else metrics
+        )
     _check(judged, answering, parsed)
 
     judgement = Judgement(parsed, test.user_vocabulary, answering.activity())
     is_counted = _unseen(answering) if exclude_seen else None
     if exclude_seen and is_counted is not None and not is_counted.any():
-        exclude_seen, is_counted = False, None
+        exclude_seen, is_counted, judgement.is_on_training_data = False, None, True
     groups = _popularity_groups(answering) if by_popularity and answering.trainset else None
     _judge_rows(answering, judgement, is_counted, groups)
     if any(metric.k for metric in parsed.values()):
@@ -142,7 +145,7 @@ def _check(judged: Any, answering: Answering, metrics: dict[str, Metric]) -> Non
             raise ValueError("an error needs ratings in both the training and the test data")
     for name, metric in metrics.items():
         if not trainset and metric.kind in (*OF_ITEMS, "coverage"):
-            raise ValueError(f"{name} needs the training data: give it as history=")
+            raise ValueError(f"{name} needs the training data: history=, or a command's first file")
     if trainset and test.has_values:
         trainset.check_on_scale(*test.summary.extremes)
 

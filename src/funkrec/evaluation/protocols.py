@@ -75,6 +75,8 @@ class Protocol:
             raise ValueError('history goes with a test set; by="new_users" makes both')
         if self.at is not None and (self.by != "time" or self.test_size or self.folds):
             raise ValueError('at goes with by="time", and in the place of test_size and folds')
+        if self.by != "new_users" and self.history_size != Protocol.history_size:
+            raise ValueError('history_size goes with by="new_users"')
         if self.folds is not None:
             check_whole("folds", self.folds, 1 + self._covers_all)
 
@@ -121,7 +123,8 @@ class Protocol:
 
     def _steps_back(self) -> list[dict[str, Any]]:
         if self.at is not None:
-            return [{"at": date} for date in np.sort(as_moments(self.at))[::-1]]
+            dates = np.atleast_1d(self.at)[as_moments(self.at).argsort()]
+            return [{"at": date} for date in dates[::-1]]
         if self.by == "last":
             return [{"test_size": self.test_size}] * self.count
         check_share("test_size times folds", self._size * self.count)

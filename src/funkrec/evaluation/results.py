@@ -1,7 +1,7 @@
 """`Comparison`: some models' figures, with what is needed to believe and to publish them."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from importlib import import_module
@@ -36,7 +36,7 @@ class Comparison(Table):
     seed: int
 
     def __getitem__(self, key: Any) -> Any:
-        is_model = isinstance(key, str) and key in self.results
+        is_model = isinstance(key, Hashable) and key in self.results
         return self.results[key] if is_model else super().__getitem__(key)
 
     def columns(self) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Comparison(Table):
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
-        columns: dict[str, Any] = {"model": np.array(list(self.results), dtype=object)}
+        columns: dict[str, Any] = {"model": self._names}
         for name, metric in self._parsed.items():
             folds = np.array([result[name] for result in self.results.values()])
             columns[name] = means = folds.mean(axis=1)
@@ -59,6 +59,11 @@ class Comparison(Table):
         for name in (name for name in TIMES if name in next(iter(self.results.values()))):
             columns[name] = np.array([result[name].mean() for result in self.results.values()])
         return columns
+
+    @cached_property
+    def _names(self) -> np.ndarray:
+        are_numbers = all(isinstance(name, int) for name in self.results)
+        return np.array(list(self.results if are_numbers else map(str, self.results)), object)
 
     @cached_property
     def _parsed(self) -> dict[str, Metric]:
@@ -81,16 +86,25 @@ class Comparison(Table):
     def _sums(self) -> dict[str, Sums]:
         return {model: self._pooled(model, lambda one: one.sums) for model in self.results}
 
+    @cached_property
+    def _balanced(self) -> dict[str, Sums]:
+        """With each fold weighing the same, as in the mean over the folds."""
+
+        def shares(judgement: Judgement) -> Sums:
+            return {name: sums / (sums[1].sum() or 1) for name, sums in judgement.sums.items()}
+
+        return {model: self._pooled(model, shares) for model in self.results}
+
     def _reach(self, model: str, name: str) -> np.ndarray:
-        if name in self._sums[model]:
-            return inference.reach_of(self._sums[model][name], self._parsed[name], self.seed)
+        if name in self._balanced[model]:
+            return inference.reach_of(self._balanced[model][name], self._parsed[name], self.seed)
         listings = [one.listings[name] for one in self.judgements[model] if name in one.listings]
         return np.mean(
             [*map(inference.reach_of_coverage, listings)] or [np.full(2, np.nan)], axis=0
         )
 
     def _p_values(self, name: str, merits: np.ndarray) -> np.ndarray:
-        sums = [one.get(name) for one in self._sums.values()]
+        sums = [one.get(name) for one in self._balanced.values()]
         best = sums[np.nan_to_num(merits, nan=-np.inf).argmax()]
         pairs = [(one, best) for one in sums]
         return inference.holm(
@@ -106,13 +120,14 @@ class Comparison(Table):
     def _activity(self) -> np.ndarray:
         """Of each user, in the first fold that tests them."""
         activity = np.zeros(len(self._users), np.int64)
-        for judgement in next(iter(self.judgements.values()))[::-1]:
-            activity[self._users.match(judgement.users)] = judgement.activity
+        for fold in list(zip(*self.judgements.values(), strict=True))[::-1]:
+            counts = np.max([judgement.activity for judgement in fold], axis=0)
+            activity[self._users.match(fold[0].users)] = counts
         return activity
 
     def per_user(self) -> Table:
         """A row for each model and test user: their training rows, and each metric or NaN."""
-        names = np.array(list(self.results), object)
+        names = self._names
         columns = {
             "model": names.repeat(len(self._users)),
             "user": np.tile(self._users.ids, len(names)),
@@ -127,6 +142,8 @@ class Comparison(Table):
 
     def by_activity(self) -> Table:
         """The figures for users without training rows, and for each quarter of the others."""
+        if all(folds[0].unknown is None for folds in self.judgements.values()):
+            raise ValueError("groups by activity need the training data")
         activity = self._activity
         quartiles: Any = (
             np.quantile(activity[activity > 0], [0.25, 0.5, 0.75]) if activity.any() else []
@@ -190,6 +207,9 @@ class Comparison(Table):
         marks = (
             "* differs from the best (paired t-test over users with Holm's correction, p < 0.05). "
         ) * (len(self.results) > 1)
+        marks += "Coverage is not tested. " * bool(
+            marks and any("coverage" in one for one in self.metrics)
+        )
         return (
             f"Protocol: {self.protocol}. Brackets hold 95 % bootstrap intervals over users. {marks}"
             f"Python {platform.python_version()}, {', '.join(versions)}."

@@ -10,7 +10,7 @@ from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.model import Model
-from funkrec.evaluation.comparison import tested
+from funkrec.evaluation.comparison import check_model, tested
 from funkrec.evaluation.judging import default_metrics
 from funkrec.evaluation.metrics import parse_metrics
 from funkrec.evaluation.protocols import Protocol
@@ -38,12 +38,14 @@ def tune(
     options that it sets to something other than their default stay fixed. The keywords of
     `Protocol` replace the random split; `test=` is then a validation set.
     """
+    check_model("tune", model)
     check_ratings("tune", ratings)
     check_whole("trials", trials)
     metric = metric or default_metrics(model, ratings)[0]
     sign = 1 if parse_metrics(metric)[metric].is_better_lower else -1
     plan = Protocol(**protocol)
-    if plan.by == "random" and plan.test is None and not (plan.test_size or plan.folds):
+    is_sized = plan.test_size or plan.folds or plan.at is not None or plan.test is not None
+    if plan.by != "last" and not is_sized:
         plan = replace(plan, test_size=validation_size)
     ranges = ranges_of(model)
     if "rank" in ranges:  # more factors than a side has rows cannot help
