@@ -1,6 +1,7 @@
 """Training against LIBMF."""
 
 import functools
+from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
@@ -34,7 +35,7 @@ WHOLE = RESULTS.add(Table("", "From shuffled arrays, with the set-up, at rank 64
 speed_ups = {}
 
 
-@functools.lru_cache(1)
+@functools.cache
 def libmf_input(shape):
     """Its rows, and the number of bins with which it is fastest."""
     rows = shuffled_rows(generated(shape))
@@ -80,33 +81,47 @@ def arrays_of(rows):
     return rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2].copy()
 
 
+@functools.cache
+def contest(name):
+    """A split, and LIBMF with the step and shrinkage that suit it."""
+    train, test = generated(name).split(0.1) if name in SHAPES else real_split(name)
+    peer = ShortLibmf(bins=libmf_input(name)[1] if name in SHAPES else 20)
+    return train, test, fr.tune(peer, train, trials=6, validation_size=0.05)
+
+
+def fit_from_arrays(columns, epochs):
+    return fr.FunkSVD(epochs=epochs).fit(fr.Ratings(*columns))
+
+
 @pytest.mark.parametrize("name", [quick_if(True, "MovieLens 1M"), *SHAPES])
 def test_error_against_time(race, name):
-    train, test = generated(name).split(0.1) if name in SHAPES else real_split(name)
-    bins, lengths = (libmf_input(name)[1], EPOCHS) if name in SHAPES else (20, EPOCHS)
-    lengths = [1, 2, 4, 8] if name == SPARSE else lengths
-    peer = fr.tune(ShortLibmf(bins=bins), train, trials=6, validation_size=0.05)
-    sides = {
-        "funkrec": lambda epochs: fr.FunkSVD(epochs=epochs),
-        "LIBMF": lambda epochs: peer.set_params(epochs=epochs),
-    }
-    columns, errors = arrays_of(shuffled_rows(train)), {side: {} for side in sides}
-    for epochs in lengths:
-        for side, model in sides.items():
-            fitted = model(epochs).fit(train)
-            errors[side][epochs] = rmse(fitted, test)
-            time = (
-                fitted.state.seconds
-                if side == "LIBMF"
-                else Timing().add(lambda f=fitted: f.fit(fr.Ratings(*columns))).median
-            )
-            CURVES.put(name, side, time, errors[side][epochs])
+    (train, test, peer), lengths = contest(name), [1, 2, 4, 8] if name == SPARSE else EPOCHS
+    columns = arrays_of(shuffled_rows(train))
 
-    goal = 1.005 * max(min(own.values()) for own in errors.values())
-    ours, theirs = (min(n for n in lengths if own[n] <= goal) for own in errors.values())
+    def point(side, epochs):
+        if side == "LIBMF":
+            model = replace(peer, epochs=epochs).fit(train)
+            return model.state.seconds, rmse(model, test)
+        time = Timing().add(partial(fit_from_arrays, columns, epochs)).median
+        return time, rmse(fr.FunkSVD(epochs=epochs).fit(train), test)
+
+    cases = [(side, epochs) for epochs in lengths for side in ("funkrec", "LIBMF")]
+    timings = race(*(partial(point, *case) for case in cases), rounds=1)
+    for (side, _), timing in zip(cases, timings, strict=True):
+        CURVES.put(name, side, *timing.result)
+
+
+@pytest.mark.parametrize("name", [quick_if(True, "MovieLens 1M"), DENSE])
+def test_time_to_an_error(race, name):
+    """Within 0.5 % of the least that both reach. The sparse shape has too little to learn."""
+    if name not in CURVES.rows:
+        pytest.skip("it needs test_error_against_time")
+    (train, _, peer), errors = contest(name), np.array([*CURVES.rows[name].values()])[:, :, 1]
+    goal = 1.005 * errors.min(axis=1).max()
+    ours, theirs = (EPOCHS[first] for first in (errors <= goal).argmax(axis=1))
     timings = race(
-        lambda: sides["funkrec"](ours).fit(fr.Ratings(*columns)),
-        sides["LIBMF"](theirs).training(train),
+        partial(fit_from_arrays, arrays_of(shuffled_rows(train)), ours),
+        replace(peer, epochs=theirs).training(train),
     )
     row = f"{name}, to RMSE {goal:.3f}: {ours} and {theirs} epochs"
     WHOLE.versus(row, timings[0], "LIBMF", timings[1])
@@ -129,7 +144,5 @@ ODD_SHAPES = {
 def test_odd_shapes(race, shape):
     rows = shuffled_rows(fr.Ratings(*ODD_SHAPES[shape]()))
     columns = arrays_of(rows)
-    ours, theirs = race(
-        lambda: fr.FunkSVD(epochs=8).fit(fr.Ratings(*columns)), lambda: fit_libmf(rows), rounds=2
-    )
+    ours, theirs = race(partial(fit_from_arrays, columns, 8), lambda: fit_libmf(rows), rounds=2)
     WHOLE.versus(f"8 epochs on {len(rows) / 1e6:.1f} M ratings, {shape}", ours, "LIBMF", theirs)

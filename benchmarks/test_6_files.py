@@ -64,14 +64,15 @@ def test_csv_to_model(race, tmp_path):
     FILES.versus(row, ours, "pandas + LIBMF", theirs)
 
 
-def test_the_share_on_one_thread(race, tmp_path):
+def test_the_share_on_one_thread(race, tmp_path, monkeypatch):
     """On two threads, the time in which one stands idle, as a share of all the work."""
+    monkeypatch.setenv("FUNKREC_THREADS", "2")
     frame_of(triplets(DENSE)).write_csv(path := tmp_path / "ratings.csv")
     shares = []
 
     def file_to_model():
         wall, work = time.perf_counter(), time.process_time()
-        fr.FunkSVD(threads=2).fit(fr.read_ratings(path, threads=2)).save(tmp_path / "model")
+        fr.FunkSVD().fit(fr.read_ratings(path)).save(tmp_path / "model")
         shares.append(2 * (time.perf_counter() - wall) / (time.process_time() - work) - 1)
 
     (ours,) = race(file_to_model, rounds=5)
