@@ -78,7 +78,7 @@ def test_updates_per_second(race, shape, rank, threads):
 
 
 def arrays_of(rows):
-    return rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2].copy()
+    return rows["user"].astype(int), rows["item"].astype(int), rows["rating"].copy()
 
 
 @functools.cache

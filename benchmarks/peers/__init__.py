@@ -17,11 +17,10 @@ def library(name):
 
 
 def shuffled_rows(ratings):
-    """(user, item, rating) by dense indices, as float32."""
+    """Triplets by dense indices, laid out as LIBMF takes them."""
     columns = ratings.matrix.rows_at(), ratings.matrix.columns, ratings.values
-    return np.column_stack(columns).astype(np.float32)[
-        np.random.default_rng(0).permutation(len(ratings))
-    ]
+    rows = np.rec.fromarrays(columns, [("user", "i4"), ("item", "i4"), ("rating", "f4")])
+    return np.asarray(rows)[np.random.default_rng(0).permutation(len(rows))]
 
 
 @dataclass

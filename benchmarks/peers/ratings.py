@@ -33,15 +33,28 @@ class RatingPeer(Peer):
         return replace(super().learn(ratings), baseline=fr.Baseline().fit(ratings))
 
 
-def fit_libmf(rows, rank=64, epochs=8, threads=2, bins=20, shrinkage=0.05, rate=0.1):
-    mf = library("libmf.mf")
-    model = mf.MF(
-        **{"k": rank, "nr_iters": epochs, "nr_threads": threads, "nr_bins": bins, "eta": rate},
-        **{"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": shrinkage, "lambda_q2": shrinkage},
-        **{"quiet": True, "copy_data": False},
+class Problem(ctypes.Structure):
+    """LIBMF's `mf_problem`."""
+
+    _fields_ = (
+        ("users", ctypes.c_int),
+        ("items", ctypes.c_int),
+        ("count", ctypes.c_longlong),
+        ("triplets", ctypes.c_void_p),
     )
-    model.fit(rows)
-    weakref.finalize(model, mf.mf.mf_destroy_model, ctypes.byref(ctypes.pointer(model.model)))
+
+
+def fit_libmf(rows, rank=64, epochs=8, threads=2, bins=20, shrinkage=0.05, rate=0.1):
+    """Through its C interface, since its Python `fit` never frees its copy of the ratings."""
+    mf, triplets = library("libmf.mf"), rows.copy()  # it sorts them in place
+    options = mf.MFParam(k=rank, nr_iters=epochs, nr_threads=threads, nr_bins=bins, quiet=True)
+    options.lambda_p2, options.lambda_q2, options.eta = shrinkage, shrinkage, rate
+    sizes = (rows[side].max() + 1 for side in ("user", "item"))
+    problem = Problem(*sizes, len(rows), triplets.ctypes.data)
+    mf.mf.mf_train.restype = ctypes.POINTER(mf.MFModel)
+    model, trained = mf.MF(), mf.mf.mf_train(ctypes.byref(problem), options)
+    model.model = trained.contents
+    weakref.finalize(model, mf.mf.mf_destroy_model, ctypes.byref(trained))
     return model
 
 
