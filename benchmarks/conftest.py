@@ -1,5 +1,7 @@
 import time
+from functools import partial
 
+import numpy as np
 import pytest
 import results
 from measuring import Timing
@@ -23,6 +25,26 @@ def race(benchmark):
             timings[0].add, (jobs[0], calls), teardown=lambda *_: others(), rounds=rounds
         )
         return timings
+
+    return run
+
+
+@pytest.fixture
+def race_epochs(race, benchmark):
+    """For each pair of a fit and a number of epochs, the time of an epoch in each round.
+
+    It is the difference from a fit of one epoch, which leaves the set-up out. A fit before those
+    two is not counted, since a virtual machine is slow to hand out memory that has lain idle.
+    """
+
+    def run(*sides):
+        timings = race(*(partial(fit, n) for fit, epochs in sides for n in (1, epochs, 1)))
+        _, long, short = np.reshape([one.times for one in timings], (len(sides), 3, -1)).swapaxes(
+            0, 1
+        )
+        times = (long - short) / [[epochs - 1] for _, epochs in sides]
+        benchmark.extra_info["seconds an epoch"] = times.tolist()
+        return times
 
     return run
 

@@ -6,6 +6,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 
 import funkrec as fr
 from funkrec.core.parallel import thread_count
@@ -70,6 +71,9 @@ class Chart:
             panel.set(title=title, xlabel=self.labels[0], ylabel=self.labels[1])
             if self.labels[0] == "Seconds":
                 panel.set_xscale("log")
+                panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                panel.xaxis.set_major_formatter("{x:g}")
+                panel.xaxis.set_minor_formatter("")
             else:
                 panel.set_ylim(0)
             panel.legend(frameon=False)

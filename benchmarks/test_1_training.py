@@ -16,6 +16,7 @@ import funkrec as fr
 from funkrec.synthetic import generate
 
 RANKS, THREADS = [16, 33, 64, 101, 128], {1: "1 thread", 2: "2 threads"}
+BINS = {DENSE: 8, SPARSE: 5}  # with which LIBMF is fastest
 EPOCHS = [2, 3, 4, 6, 8, 12, 16, 24, 32]
 GRID = RESULTS.add(
     Table(
@@ -37,32 +38,25 @@ speed_ups = {}
 
 @functools.cache
 def libmf_input(shape):
-    """Its rows, and the number of bins with which it is fastest."""
-    rows = shuffled_rows(generated(shape))
-    return rows, min(
-        (8, 20, 40), key=lambda bins: Timing().add(lambda: fit_libmf(rows, 64, 4, 2, bins)).median
-    )
+    return shuffled_rows(generated(shape))
 
 
 @pytest.mark.parametrize("threads", THREADS)
 @pytest.mark.parametrize(
     ("shape", "rank"), [quick_if((s, r) == (DENSE, 64), s, r) for s in SHAPES for r in RANKS]
 )
-def test_updates_per_second(race, shape, rank, threads):
-    ratings, (rows, bins) = generated(shape), libmf_input(shape)
+def test_updates_per_second(race_epochs, shape, rank, threads):
+    ratings, rows = generated(shape), libmf_input(shape)
 
     def ours(instruction_set, epochs):
         with patch.object(fr.kernels, "INSTRUCTION_SET", instruction_set):
             fr.FunkSVD(rank=rank, epochs=epochs, threads=threads).fit(ratings)
 
     def theirs(epochs):
-        fit_libmf(rows, rank, epochs, threads, bins)
+        fit_libmf(rows, rank, epochs, threads, BINS[shape])
 
-    sides = partial(ours, fr.kernels.INSTRUCTION_SET), partial(ours, "avx2"), theirs
-    lengths = np.array([(9, 1), (9, 1), (5, 1)])  # their difference leaves the set-up out
-    jobs = [partial(fit, int(n)) for fit, own in zip(sides, lengths, strict=True) for n in own]
-    times = np.reshape([one.times for one in race(*jobs)], (3, 2, -1))
-    native, avx2, peer = len(rows) / 1e6 * np.diff(lengths) / np.diff(times, axis=1)[:, 0]
+    sides = [(partial(ours, name), 9) for name in (fr.kernels.INSTRUCTION_SET, "avx2")]
+    native, avx2, peer = len(rows) / 1e6 / race_epochs(*sides, (theirs, 5))
     speed_ups[shape, rank, threads] = np.array([native, avx2]) / peer
 
     row, column = f"{shape}, {rank}", THREADS[threads]
@@ -85,7 +79,7 @@ def arrays_of(rows):
 def contest(name):
     """A split, and LIBMF with the step and shrinkage that suit it."""
     train, test = generated(name).split(0.1) if name in SHAPES else real_split(name)
-    peer = ShortLibmf(bins=libmf_input(name)[1] if name in SHAPES else 20)
+    peer = ShortLibmf(bins=BINS.get(name, 20))
     return train, test, fr.tune(peer, train, trials=6, validation_size=0.05)
 
 
@@ -144,5 +138,6 @@ ODD_SHAPES = {
 def test_odd_shapes(race, shape):
     rows = shuffled_rows(fr.Ratings(*ODD_SHAPES[shape]()))
     columns = arrays_of(rows)
-    ours, theirs = race(partial(fit_from_arrays, columns, 8), lambda: fit_libmf(rows), rounds=2)
+    jobs = partial(fit_from_arrays, columns, 8), partial(fit_libmf, rows, bins=BINS[SPARSE])
+    ours, theirs = race(*jobs, rounds=2)
     WHOLE.versus(f"8 epochs on {len(rows) / 1e6:.1f} M ratings, {shape}", ours, "LIBMF", theirs)

@@ -46,7 +46,7 @@ PEERS = {
     "cmfrec with implicit features": (Cmfrec, 18, REAL),
     "Surprise's `SVD`": (Surprise, 8, [SMALL, TWEETS, CLASSIC]),
     "Surprise's `SVDpp`": (partial(SurpriseSVDpp, step=0.007), 3, [TWEETS, CLASSIC]),
-    "myFM": (MyFM, 1, REAL),
+    "myFM": (MyFM, 1, [SMALL, TWEETS, CLASSIC]),
 }
 CATALOGS = {SMALL: "movies.csv", TWEETS: "movies.dat", CLASSIC: "u.item"}
 

@@ -46,7 +46,6 @@ def test_reading(race, tmp_path, ids):
     FILES.versus(f"To sorted, numbered ratings; {ids} ids", ours, "Polars", theirs)
 
 
-@pytest.mark.quick
 def test_csv_to_model(race, tmp_path):
     train, test = generated(DENSE).split(0.01)
     path, saved = tmp_path / "ratings.csv", tmp_path / "model"
@@ -60,7 +59,7 @@ def test_csv_to_model(race, tmp_path):
         lambda: run(sys.executable, "-c", LIBMF_SCRIPT.format(**peer.get_params()), path, saved),
         rounds=5,
     )
-    row = f"To a saved model with LIBMF's error after 8 epochs, which takes {epochs}"
+    row = f"To a saved model of equal error: {epochs} and {peer.epochs} epochs"
     FILES.versus(row, ours, "pandas + LIBMF", theirs)
 
 

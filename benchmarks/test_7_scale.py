@@ -64,7 +64,7 @@ def test_memory(race, files):
         LARGE.put(row, "Memory", f"{timing.result / 2**30:.2f} GiB")
 
 
-def test_epochs(race, store):
+def test_epochs(race_epochs, store):
     from distributed import Client, LocalCluster
 
     def fit(epochs, ratings, **inputs):
@@ -80,9 +80,9 @@ def test_epochs(race, store):
             "from a cached store": partial(fit, ratings=store),
             "on two one-thread Dask workers": partial(fit, ratings=store, client=client),
         }
-        timings = race(*(partial(way, epochs) for way in ways.values() for epochs in (9, 1)))
-    for row, long, short in zip(ways, timings[::2], timings[1::2], strict=True):
-        LARGE.put(f"An epoch {row}", "Time", seconds(np.median(long.times - short.times) / 8))
+        times = race_epochs(*((way, 6) for way in ways.values()))
+    for row, each_round in zip(ways, times, strict=True):
+        LARGE.put(f"An epoch {row}", "Time", seconds(np.median(each_round)))
 
 
 @pytest.mark.parametrize("size", ["100 k", "1 M", "10 M", "100 M"])
