@@ -33,16 +33,14 @@ def race(benchmark):
 def race_epochs(race, benchmark):
     """For each pair of a fit and a number of epochs, the time of an epoch in each round.
 
-    It is the difference from a fit of one epoch, which leaves the set-up out. A fit before those
-    two is not counted, since a virtual machine is slow to hand out memory that has lain idle.
+    It is the difference from a fit of one epoch, which leaves the set-up out. A virtual machine is
+    slow to hand out idle memory, so that fit runs before and after, and the quicker one counts.
     """
 
     def run(*sides):
         timings = race(*(partial(fit, n) for fit, epochs in sides for n in (1, epochs, 1)))
-        _, long, short = np.reshape([one.times for one in timings], (len(sides), 3, -1)).swapaxes(
-            0, 1
-        )
-        times = (long - short) / [[epochs - 1] for _, epochs in sides]
+        before, long, after = (np.array([one.times for one in timings[n::3]]) for n in range(3))
+        times = (long - np.minimum(before, after)) / [[epochs - 1] for _, epochs in sides]
         benchmark.extra_info["seconds an epoch"] = times.tolist()
         return times
 
