@@ -42,7 +42,7 @@ OURS = {
 }
 # Each with its trials (a third on the large set), and the sets on which those fit the run's time.
 PEERS = {
-    "LIBMF": (partial(Libmf, cores=1), 45, REAL),  # on two, a short fit now and then hangs
+    "LIBMF": (partial(Libmf, threads=1), 45, REAL),  # on two, a short fit now and then hangs
     "cmfrec with implicit features": (Cmfrec, 18, REAL),
     "Surprise's `SVD`": (Surprise, 8, [SMALL, TWEETS, CLASSIC]),
     "Surprise's `SVDpp`": (partial(SurpriseSVDpp, step=0.007), 3, [TWEETS, CLASSIC]),
@@ -85,8 +85,7 @@ def test_peers(race, peer, name):
     (train, test), (kind, trials, _) = real_split(name), PEERS[peer]
     trials = trials // 3 if name == MILLION else trials
     model = fr.tune(kind(), train, trials=trials, validation_size=0.1) if trials > 1 else kind()
-    if peer == "LIBMF":
-        model.set_params(cores=2)
+    model.set_params(threads=None)  # whatever its search had
     record(peer, name, *race(lambda: model.fit(train), rounds=1), test)
 
 

@@ -64,10 +64,9 @@ class Libmf(RatingPeer):
     shrinkage: float = fr.tunable(0.08, 0.01, 0.3)
     step: float = fr.tunable(0.1, 0.03, 0.3)
     bins: int = 20
-    cores: int = 2
 
     def training(self, ratings):
-        options = shuffled_rows(ratings), self.rank, self.epochs, self.cores, self.bins
+        options = shuffled_rows(ratings), self.rank, self.epochs, self.threads or 2, self.bins
         return lambda: fit_libmf(*options, self.shrinkage, self.step)
 
     def predict_known(self, users, items):

@@ -51,7 +51,8 @@ def evaluate(
     """
     from funkrec.evaluation.comparison import run
 
-    files, names, finished = files or [], listed(metrics) or None, answers[0] if answers else None
+    files, names = files or [], listed(metrics) or None
+    finished = answers[0] if answers else None
     if len(answers or []) > 1:
         raise ValueError("evaluate judges one file of lists or predictions, and compare several")
     check_outputs(showing.paths, [*files, finished, *testing.paths, *catalog.paths])

@@ -81,7 +81,10 @@ def compare(
     parsed = parse_metrics(metrics or ["rmse"] * any(one[0] for one in has.values()) + ["ndcg@10"])
     if not has_values and not any(metric.k for metric in parsed.values()):
         raise ValueError("interactions have no ratings to predict: use a metric such as ndcg@10")
-    own = {name: [key for key, one in parsed.items() if has[name][one.k > 0]] for name in named}
+    own = {
+        name: [key for key, metric in parsed.items() if (lists if metric.k else predicts)]
+        for name, (predicts, lists) in has.items()
+    }
     return run(named, own, ratings, plan, list(parsed))
 
 
@@ -159,7 +162,8 @@ def _gathered(
     if any(one.is_on_training_data for one in every):
         facts.append("every test row was trained on, so seen items count after all")
     unknown = min(np.mean([one.unknown or 0 for one in folds]) for folds in judgements.values())
-    facts += [f"{unknown * 100:.0f} % of the test rows have a new id"] * int(unknown >= 0.005)
+    if unknown >= 0.005:
+        facts.append(f"{unknown * 100:.0f} % of the test rows have a new id")
     described = "; ".join(facts)
     libraries = [one.library for one in models.values() if hasattr(type(one), "library")]
     return Comparison(results, metrics, judgements, described, libraries, protocol.seed)

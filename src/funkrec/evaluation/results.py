@@ -204,12 +204,12 @@ class Comparison(Table):
         names = ["numpy", *(one for name in self.libraries for one in packages.get(name, ()))]
         versions = [f"funkrec {import_module('funkrec').__version__}"]
         versions += [f"{name} {version(name)}" for name in dict.fromkeys(names)]
-        marks = (
-            "* differs from the best (paired t-test over users with Holm's correction, p < 0.05). "
-        ) * (len(self.results) > 1)
-        marks += "Coverage is not tested. " * bool(
-            marks and any("coverage" in one for one in self.metrics)
-        )
+        marks = ""
+        if len(self.results) > 1:
+            test = "paired t-test over users with Holm's correction, p < 0.05"
+            marks = f"* differs from the best ({test}). "
+            if any("coverage" in one for one in self.metrics):
+                marks += "Coverage is not tested. "
         return (
             f"Protocol: {self.protocol}. Brackets hold 95 % bootstrap intervals over users. {marks}"
             f"Python {platform.python_version()}, {', '.join(versions)}."

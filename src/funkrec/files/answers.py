@@ -46,19 +46,23 @@ class AnswerReader(Reader):
         def places(kind: str) -> list[int]:
             return [place for place, name in enumerate(names) if re.fullmatch(NAMES[kind], name)]
 
-        roles = list(map(role_of, source.header))
-        if "user" not in roles or not ("item" in roles or places("item")):
+        roles, items = list(map(role_of, source.header)), places("item")
+        if "user" not in roles or not ("item" in roles or items):
             raise ValueError(
                 "finished lists and predictions need columns named user and item, and these have "
                 + ", ".join(map(repr, source.header[:12]))
             )
         found = [(kind, place) for kind in self.wanted for place in places(kind)]
         self.found, place = found[0] if found else (None, False)
-        for other, name in enumerate(source.header if "rank" in self.wanted and not found else ()):
-            holds_numbers = all(map(NUMBER.fullmatch, source.first_cells(other)))
-            if holds_numbers and not (roles[other] or is_unnamed(name) or other in places("item")):
-                warn(f"the lists are taken as they stand: call {name!r} rank or score to use it")
-        item = None if "item" in roles else places("item")[0]
+        if "rank" in self.wanted and not found:
+            for other, name in enumerate(source.header):
+                if roles[other] or is_unnamed(name) or other in items:
+                    continue
+                if all(map(NUMBER.fullmatch, source.first_cells(other))):
+                    warn(
+                        f"the lists are taken as they stand: call {name!r} rank or score to use it"
+                    )
+        item = None if "item" in roles else items[0]
         return self.columns | {"rating": place, "item": item}
 
     def _third_column(self, source: Source) -> Any:

@@ -70,10 +70,8 @@ class FeatureSVD(FunkSVD, DescribedModel):
         trainset, rows = self.trainset, sum(self.trainset.shape)
         check_memory(f"the features of {rows:,} users and items", 8 * rows * (CHOICES + TRAITS))
         features, by_side = Features.of(trainset.history, traits, CHOICES, self.seed, self.threads)
-        counts, is_warm = (
-            [trainset.counts(side).whole for side in SIDES],
-            inputs["init"] is not None,
-        )
+        counts = [trainset.counts(side).whole for side in SIDES]
+        is_warm = inputs["init"] is not None
         pulls = [
             Pull(by_side[side], features.group_sizes(side), counts[side], is_warm, self.threads)
             for side in (0, 1)
