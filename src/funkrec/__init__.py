@@ -6,7 +6,7 @@ import lazy_loader
 
 from funkrec import kernels  # noqa: F401 (chooses the instruction set)
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The public names are in `__init__.pyi`. Each is imported on first use.
 _public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

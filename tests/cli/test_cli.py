@@ -10,7 +10,7 @@ import pytest
 from support import REPORTED, SAMPLES, bits, ndcg, rmse
 
 import funkrec as fr
-from funkrec.cli import run
+from funkrec.cli import options, run
 from funkrec.models.registry import OWN_MODELS
 
 
@@ -273,3 +273,38 @@ def test_a_closed_pipe_is_quiet(funkrec):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("None", None),
+        ("TRUE", True),
+        ("1e-3", 0.001),
+        ('["NoneSuch", "A"]', ["NoneSuch", "A"]),
+        ('"Nonesuch"', "Nonesuch"),
+        ("a=None", "a=None"),
+    ],
+)
+def test_a_setting_keeps_its_text(text, value, monkeypatch):
+    class Noting(fr.Popular):
+        note: object = 0
+        label: str = ""
+
+    monkeypatch.setattr(options, "model_class", lambda name: Noting)
+    choice = options.Choice(settings=[f"note={text}", f"label={text}"])
+    model = choice.build("noting", options.CatalogOptions())
+    assert (model.note, model.label) == (value, text)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
+@pytest.mark.parametrize("limit", [200, 3000, 60_000])
+def test_a_full_disk_under_a_spreadsheet(funkrec, limit):
+    code = (
+        f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}));"
+        "from funkrec.cli import main; main()"
+    )
+    command = [sys.executable, "-c", code, *["recommend", "model", "--all", "-o", "lists.xlsx"]]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    assert "File too large" in done.stderr

@@ -84,7 +84,6 @@ def test_awkward_arrays_are_accepted_and_left_alone():
         (([2**64, 2], [1, 2], [1, 2]), "as strings"),
         ((["x" * 5000], [1], [1]), "longer than the limit"),
         (([1, 2], [1], [1, 2]), "differ in length"),
-        (([], [], []), "no ratings"),
     ],
 )
 def test_bad_input_names_the_cause(arguments, message):
@@ -154,3 +153,15 @@ def test_impossible_splits(small):
         small.split(10)
     with pytest.raises(ValueError, match="too few"):
         fr.Ratings([1], [1], [1]).split()
+
+
+def test_the_core_of_a_long_chain():
+    """Each round of peeling takes only its two ends, and a square at one end remains."""
+    chain = np.arange(200_000)
+    users, items = np.r_[chain // 2, -1, -1, 0], np.r_[(chain + 1) // 2, -1, 0, -1]
+    assert [row[:2] for row in rows(fr.Ratings(users, items).core(2))] == [
+        (-1, -1),
+        (-1, 0),
+        (0, -1),
+        (0, 0),
+    ]

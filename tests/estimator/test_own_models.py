@@ -128,7 +128,7 @@ def test_an_entry_point_brings_the_command_line(small, tmp_path):
         )
 
     small.to_frame().to_csv(tmp_path / "ratings.csv", index=False)
-    (tmp_path / "ease.py").write_text(EASE_SOURCE)
+    (tmp_path / "ease.py").write_text("import pandas\n" + EASE_SOURCE)
     (tmp_path / "ease-1.dist-info").mkdir()
     (tmp_path / "ease-1.dist-info/METADATA").write_text("Name: ease\nVersion: 1\n")
     declared = tmp_path / "ease-1.dist-info/entry_points.txt"

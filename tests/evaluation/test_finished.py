@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 import surprise
 from scipy.sparse import csr_matrix
+from support import REPORTED
 
 import funkrec as fr
+from funkrec.cli import run
+from funkrec.files import reading
 
 LISTS = ["ndcg@5", "recall@3", "coverage@5"]
 pytestmark = pytest.mark.filterwarnings("ignore:OpenBLAS", "ignore:Method expects")
@@ -180,3 +183,107 @@ def test_names_in_a_comparison(parts):
     assert np.nanmin(table["rmse_p"]) == np.nanmin(table["ndcg@10_p"]) == 1
     with pytest.raises(ValueError, match=r"^theirs: this wrapped"):
         fr.compare({"ours": fr.Popular(), "theirs": twins[0]}, train, by="new_users")
+
+
+def test_the_reported_files_of_recommendations(write, capsys):
+    def evaluated(lists, test, options):
+        status = run(["evaluate", "--lists", str(lists), "--test", str(test), *options.split()])
+        out, err = capsys.readouterr()
+        return err if status else float(out.splitlines()[1].split(",")[1])
+
+    short, test = REPORTED / "lists-one-short-row.csv", REPORTED / "lists-test.csv"
+    assert "line 6 has 3 fields" in evaluated(short, test, "--metric ndcg@2")
+    whole = write("".join(short.read_text().splitlines(True)[:5]))
+    assert evaluated(whole, test, "--metric ndcg@2") == pytest.approx(0.8155, abs=1e-4)
+    sessions = REPORTED / "session-lists.csv", REPORTED / "session-test.csv"
+    assert evaluated(*sessions, "--user-column SessionId --metric hit_rate@3") == 1
+
+
+def test_a_third_column_without_a_name(write):
+    test = fr.Ratings([1, 2], [10, 10])
+
+    def mrr(numbers):
+        lines = [f"{user},{10 + n},{one}\n" for user in (1, 2) for n, one in enumerate(numbers)]
+        return fr.evaluate(write("".join(lines)), test, ["mrr@3"])["mrr@3"]
+
+    assert mrr([3, 2, 1]) == mrr([1, 2, 3]) == mrr([0, 1, 2]) == 1
+    with pytest.warns(fr.DataWarning, match="order of their scores"):
+        assert mrr([0.2, 0.9, 0.1]) == 0.5
+    with pytest.raises(ValueError, match="ranks or scores: add a header"):
+        mrr([2, 1, 3])
+
+
+def test_a_file_is_read_once(parts, write, monkeypatch):
+    train, test = parts
+    frame = test.to_frame("pandas").assign(score=3)
+    path, opened, open_table = write(frame.to_csv(index=False)), [], reading.open_table
+    monkeypatch.setattr(
+        reading, "open_table", lambda *args, **more: opened.append(1) or open_table(*args, **more)
+    )
+    table = fr.compare({"given": path}, train, test=test)
+    assert (len(opened), table["rmse"][0]) == (
+        1,
+        pytest.approx(np.mean((test.values - 3) ** 2) ** 0.5),
+    )
+
+
+class LikeLightFM:
+    """Scores an item by its one feature, and remembers what it was shown."""
+
+    def __init__(self, loss="logistic"):
+        self.loss, self.shown = loss, Shown()
+
+    def fit(self, matrix, item_features=None):
+        self.shown.extend(matrix.data.tolist())
+
+    def predict(self, rows, columns, item_features=None):
+        return item_features.toarray()[columns, 0]
+
+
+class Shown(list):
+    def __deepcopy__(self, memo):
+        return self
+
+
+def test_feature_rows_stay_with_their_items():
+    whole = fr.Ratings([1, 1, 2, 2], [10, 20, 30, 40])
+    part, features = whole.subset(whole.items != 20), csr_matrix([[10], [20], [30], [40]])
+    alone = fr.Ratings(part.users, part.items)
+    for model in (
+        fr.wrap(LikeLightFM(), item_features=features).fit(part),
+        fr.wrap(LikeLightFM(), item_features=features[::-1], item_ids=[40, 30, 20, 10]).fit(alone),
+    ):
+        assert model.predict(1, [10, 30, 40]).tolist() == [10, 30, 40]
+    with pytest.raises(ValueError, match=r"4 rows, and the ratings have 3 items.*item_ids="):
+        fr.wrap(LikeLightFM(), item_features=features).fit(alone)
+
+
+def test_dislikes_are_not_learnt_as_likes():
+    users = np.arange(200).repeat(2)
+    log = fr.Ratings(users, np.resize([0, 1, 0, 2, 0, 1, 3, 4], 400), weights=[-1, 1] * 200)
+    for loss, expected in [("warp-kos", {1}), ("logistic", {-1, 1})]:
+        fr.wrap(peer := LikeLightFM(loss)).fit(log)
+        assert set(peer.shown) == expected
+    bpr = implicit.cpu.bpr.BayesianPersonalizedRanking(4, random_state=0, num_threads=1)
+    assert 0 not in fr.wrap(bpr).fit(log).recommend(n=1, exclude_seen=False).items
+
+
+def test_a_wrapped_model_in_a_table(parts):
+    train, test = parts
+    models = {
+        "scores": fr.wrap(lambda users, items: items),
+        "ratings": fr.wrap(lambda users, items: 0 * items + 3, predicts_ratings=True),
+        "ours": fr.Baseline(),
+    }
+    table = fr.compare(models, train, test=test)
+    assert np.isnan(table["rmse"]).tolist() == [True, False, False]
+    for text in (repr(table), table.to_markdown()):
+        assert text.count("\N{DAGGER}") == 3 and "funkrec's ranker" in text
+    with pytest.raises(ValueError, match="predicts_ratings=True"):
+        fr.evaluate(models["scores"].fit(train), test, ["rmse"])
+
+
+def test_an_approximate_index_is_refused():
+    inside = {"__module__": "implicit.ann.faiss"}  # its own module needs Faiss
+    with pytest.raises(TypeError, match="approximate search"):
+        fr.wrap(type("FaissModel", (), inside)())

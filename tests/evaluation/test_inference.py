@@ -1,5 +1,7 @@
 """Intervals, paired tests, groups and typeset tables."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,9 +40,10 @@ def test_users_results_add_up_and_the_tests_are_scipys(table):
     np.testing.assert_allclose(users.mean(), table["ndcg@10"])
     best = users.mean().idxmax()
     plain = pd.Series(
-        {one: stats.ttest_rel(users[one], users[best]).pvalue for one in users if one != best}
+        {(a, b): stats.ttest_rel(users[a], users[b]).pvalue for a, b in combinations(users, 2)}
     )
-    expected = (plain.sort_values() * [2, 1]).cummax().clip(upper=1).reindex(table["model"])
+    corrected = (plain.sort_values() * [3, 2, 1]).cummax().clip(upper=1)
+    expected = [corrected.get((one, best), corrected.get((best, one), np.nan)) for one in users]
     np.testing.assert_allclose(table["ndcg@10_p"], expected, rtol=1e-6)
     ends = stats.bootstrap([users[best]], np.mean, method="percentile", rng=0).confidence_interval
     row = table[list(users).index(best)]
@@ -61,6 +64,32 @@ def test_intervals_and_tests_keep_their_level_where_users_differ(users, random):
         rejected.append(inference.paired_p(these, those) < 0.05)
     assert 0.88 <= np.mean(held) < 1
     assert 0 < np.mean(rejected) <= 0.11
+
+
+@pytest.mark.parametrize("models", [5, 10])
+def test_equal_models_get_a_star_in_at_most_a_twentieth_of_tables(models, random):
+    stars = []
+    for _ in range(600):
+        sums = [np.array([random.random(50), np.ones(50)]) for _ in range(models)]
+        best = int(np.argmax([one[0].sum() for one in sums]))
+        stars.append(np.nanmin(inference.against_best(sums, best)) < 0.05)
+    assert 0.01 < np.mean(stars) < 0.06
+
+
+def test_coverage_has_one_denominator(parts):
+    train, test = parts
+    catalog = fr.read_items({"item": range(1000), "genres": ["a"] * 1000})
+    model = fr.KnowledgeBased(catalog).fit(train)
+    listed = set(model.recommend(test.subset(test.values >= 4).user_ids).items)
+    expected = len(listed & set(train.item_ids)) / len(train.item_ids)
+    assert fr.evaluate(model, test, ["coverage@10"])["coverage@10"] == pytest.approx(expected)
+
+
+def test_control_characters_are_written_out(parts):
+    table = fr.compare({"a\x1b[2Jb": fr.Baseline()}, parts[0], test=parts[1])
+    top = fr.Popular().fit(fr.Ratings([1], ["\x1b]0;x\x07\x9b"])).recommend(2)
+    for text in (table.to_markdown(), table.to_latex(), repr(table), repr(top)):
+        assert "x1b" in text and text.replace("\n", "").isprintable()
 
 
 def test_groups_are_the_figures_of_their_own_test_rows(parts):

@@ -134,8 +134,8 @@ def test_times_that_are_odd(write):
         fr.read_ratings(column_file(write, "date", ["1/3/24"]), time_format="%d/%m/%Y")
     assert fr.read_ratings(column_file(write, "time", ["45352"])).times[0] == 45352
     path = column_file(write, "date", ["NA", "1970-01-02", "1970-01-02T01:00+01:00", "soon"])
-    with pytest.warns(fr.DataWarning, match="skipped 2 row"):
-        assert fr.read_ratings(path, skip_bad_rows=True).times.tolist() == [86400, 86400]
+    with pytest.warns(fr.DataWarning, match="skipped 1 row|1 event.* no time"):
+        assert fr.read_ratings(path, skip_bad_rows=True).times.tolist() == [86400] * 3
 
 
 def test_a_spreadsheets_dates_and_errors(tmp_path):

@@ -161,6 +161,9 @@ def test_fuzzed_files_give_a_result_or_a_clear_error(write, read):
             at = random.randrange(len(content) + 1)
             content[at : at + random.choice([0, 0, 1, 9, 99])] = random.choice(noise)
         try:
-            assert len(read(write(bytes(content))))
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                assert len(read(write(bytes(content)))) or "ratings" in str(caught[-1].message)
         except ValueError as error:
-            assert "ratings.csv" in str(error) or re.search("no ratings|like counts", str(error))
+            assert "ratings.csv" in str(error) or re.search(
+                "no ratings|like counts|ratings are 0", str(error)
+            )

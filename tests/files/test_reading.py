@@ -115,8 +115,6 @@ def test_day_and_month_are_never_guessed(write):
         ("user,item,price\n1,1,5\n", "no rating column"),
         ("user,item,score,stars\n1,1,5,5\n", "both 'score' and 'stars'"),
         ("a,b,c\n1,1,5\n", "no user column"),
-        ("user,item,rating\n", "no rows"),
-        ("\n", "empty"),
         ('user,item\n1,"a\nb"\n3,c\n', "line 2.*quote was left open"),
         ("user,item\n1,10\nuser,item\n2,11\n", "line 3: the header appears again"),
         ("user,item,Bewertung,weight\n1,1,5,2\n", "'weight' may not be the rating"),
@@ -129,6 +127,14 @@ def test_day_and_month_are_never_guessed(write):
 def test_errors_name_the_file_and_the_cause(write, content, message):
     with pytest.raises(ValueError, match=f"ratings.csv: .*{message}"):
         fr.read_ratings(write(content))
+
+
+@pytest.mark.parametrize(("content", "cause"), [("user,item\n", "no rows"), ("\n", "is empty")])
+def test_a_file_without_rows_gives_nothing_to_fit(write, content, cause):
+    with pytest.warns(fr.DataWarning, match=f"ratings.csv: .*{cause}"):
+        nothing = fr.read_ratings(write(content))
+    with pytest.raises(ValueError, match="no ratings for fit"):
+        fr.Popular().fit(nothing)
 
 
 def test_naming_columns_and_types(write):

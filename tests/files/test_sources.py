@@ -53,6 +53,7 @@ def test_one_table_from_every_source(tmp_path, seed):
     for user, item, value, time in sorted(
         zip(*[*table.values()][:3], seconds, strict=True), key=lambda row: row[3]
     ):
+        value = 1 if np.isnan(value) and "plays" in table else value
         if not np.isnan(value):
             earlier = expected.get((user, item), [0])[0] * ("plays" in table)
             expected[user, item] = earlier + value, time

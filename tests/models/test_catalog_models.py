@@ -63,7 +63,7 @@ def test_knowledge_filters_and_damps(ratings):
     assert model.top(["Comedy", "Romance"], match="all").items.tolist() == [2]
     assert model.top(year=(1990, 1995)).items.tolist() == [4, 1, 3]
     assert model.top("Horror", year=(2000, None)).items.tolist() == [5]
-    with pytest.raises(ValueError, match=r"'Western' is unknown.*Comedy, Horror, Romance"):
+    with pytest.raises(ValueError, match=r"'Western' is unknown.*'Comedy', 'Horror', 'Romance'"):
         model.top("Western")
     with pytest.raises(ValueError, match=r"'price'.*year"):
         model.top(price=(0, 5))

@@ -206,7 +206,8 @@ def test_reading_people(write):
         people = fr.read_people(source)
         assert people.item_ids.tolist() == [3, 7, 9]
         np.testing.assert_array_equal(people.numbers["age"], [np.nan, 31, 55])
-        assert people.labels("tags")[1].to_pylist() == ["2=M", "3=T8H", "2=F", "2=F", "3=T8H"]
+        labels = {name: one.to_arrow().to_pylist() for name, one in people.categories.items()}
+        assert labels == {"sex": ["M", "F", "F"], "zip": ["T8H", "", "T8H"]}
     assert list(fr.read_people(write("1|24|M\n2|53|F\n")).numbers) == ["1"]
     with pytest.raises(ValueError, match="line 3: the user 7 is listed twice"):
         fr.read_people(write("user,age\n7,1\n7,2\n"))
@@ -262,7 +263,7 @@ def test_a_shared_file_does_not_describe_people(kind, world, tmp_path):
     assert b"example.org" not in (tmp_path / "shared").read_bytes()
     shared = fr.load(tmp_path / "shared")
     assert shared.people is None
-    assert not getattr(shared, "rating_model", shared).priors.features.user_traits.whole.any()
+    assert not getattr(shared, "rating_model", shared).priors
     np.testing.assert_array_equal(shared.predict([1, 2], 3), model.predict([1, 2], 3))
 
 

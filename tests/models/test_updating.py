@@ -2,12 +2,16 @@ import threading
 import tracemalloc
 import warnings
 from copy import deepcopy
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOT, ndcg, rmse, rows
 
 import funkrec as fr
+from funkrec.cli import run
 from funkrec.estimator import updating
 
 KINDS = [fr.FunkSVD, fr.Hybrid, fr.BayesianMF, fr.TruncatedSVD]
@@ -236,3 +240,63 @@ def test_an_older_rating_does_not_replace_a_newer_one():
     with pytest.warns(fr.DataWarning, match="left out 1 rating.* older"):
         assert answers(model.update(old)) == before
     assert answers(model.update(fr.Ratings([1], [5], [4], [30]))) == before
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.integers(1, 2)] * 2, st.integers(1, 4), st.sampled_from([1, 1, 5, -3])),
+        min_size=2,
+    ),
+    st.data(),
+)
+def test_overlapping_windows_count_each_event_once(log, data):
+    """Each batch holds whole days, as far as they had gone when it was sent."""
+
+    def made_of(events):
+        users, items, days, weights = zip(*events, strict=True)
+        return fr.Ratings(users, items, times=days, weights=weights)
+
+    log = sorted(log, key=lambda event: event[2])
+    stops = sorted(data.draw(st.sets(st.integers(1, len(log)), min_size=1)) | {len(log)})
+    model = fr.FunkSVD(rank=2, epochs=1).fit(made_of(log[: stops[0]]))
+    for start, stop in pairwise(stops):
+        first_day = log[start][2] - data.draw(st.integers(0, 2))
+        model.update(made_of([event for event in log[:stop] if event[2] >= first_day]))
+    assert model.seen.whole.matrix.values.tolist() == made_of(log).weights.tolist()
+
+
+def test_events_of_a_pairs_last_day(tmp_path):
+    def on(day, weight, user=1):
+        return fr.Ratings([user], [5], times=np.array([day], "datetime64[D]"), weights=[weight])
+
+    fr.FunkSVD(rank=2).fit(on("2024-03-01", 1)).update(on("2024-03-01", 5)).save(tmp_path / "m")
+    model = fr.load(tmp_path / "m", mmap=True).update(on("2024-03-01", -8))
+    assert model.trainset.history.values.tolist() == [-2]
+    with pytest.warns(fr.DataWarning, match="took 1 event.* as sent again"):
+        assert model.update(on("2024-03-01", -8)).trainset.history.values.tolist() == [-2]
+    model.update(on("2024-03-02", 1, user=0)).update(on("2024-02-01", 1, user=0))  # it came late
+    assert model.seen.whole.matrix.values.tolist() == [2, -2]
+
+
+def test_an_empty_batch_does_nothing(small, write):
+    model = fr.FunkSVD(rank=2).fit(small)
+    before = answers(model)
+    with pytest.warns(fr.DataWarning, match="no rows"):
+        from_file = fr.read_ratings(write("user,item,rating\n"))
+    from_frame = fr.Ratings.from_frame(small.to_frame()[:0])
+    for batch in (fr.Ratings([], []), from_file, from_frame, small.subset(small.values > 9)):
+        assert answers(model.update(batch)) == before
+
+
+def test_two_commands_that_update_one_file_both_count(small, write, tmp_path):
+    fr.FunkSVD(rank=2).fit(small).save(path := tmp_path / "model")
+    files = [write(f"user,item,rating\n{-n},1,5\n", f"{n}.csv") for n in range(1, 5)]
+    runs = [
+        threading.Thread(target=run, args=[["update", str(path), str(file), "-o", str(path)]])
+        for file in [*files, write("")]
+    ]
+    for one in runs:
+        one.start()
+    for one in runs:
+        one.join()
+    assert fr.load(path).user_ids[:4].tolist() == [-4, -3, -2, -1]

@@ -127,3 +127,15 @@ def test_twenty_kills_end_in_the_same_bits(store, tmp_path, random):
     subprocess.run(command, check=True)
     assert bits(fr.load(tmp_path / "model")) == expected
     assert [path.name for path in (tmp_path / "run").iterdir()] == ["checkpoint.safetensors"]
+
+
+@pytest.mark.parametrize("name", ["catalog", "people"])
+def test_a_table_with_other_ids_is_another_run(small, tmp_path, name):
+    def model(first):
+        table = {"id": range(first, first + 40), "genres": ["a", "b"] * 20}
+        read = fr.read_items if name == "catalog" else fr.read_people
+        return fr.FeatureSVD(rank=2, epochs=2, **{name: read(table)})
+
+    model(0).fit(small, checkpoint=tmp_path)
+    with pytest.raises(ValueError, match=f"another run: the fingerprint of {name}"):
+        model(1).fit(small, checkpoint=tmp_path)

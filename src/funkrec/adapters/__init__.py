@@ -13,7 +13,7 @@ from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Items
 
 
-def wrap(model: Any, **fit_options: Any) -> Model:
+def wrap(model: Any, *, predicts_ratings: bool | None = None, **fit_options: Any) -> Model:
     """An unfitted model that fits a copy of this one, and translates the ids.
 
     Its lists follow its own scores, with nothing added. It is asked only about the ids of the
@@ -23,9 +23,13 @@ def wrap(model: Any, **fit_options: Any) -> Model:
         model: one of implicit or of Surprise; one like LightFM's, with `fit(matrix)` and
             `predict(rows, columns)`; a function from arrays of user and item ids to their scores;
             or a function from the training `Ratings` to such a function.
-        **fit_options: passed to its `fit`, such as `epochs=30`.
+        predicts_ratings: whether its scores are ratings, and so get an RMSE. By default, only
+            those of Surprise are.
+        **fit_options: passed to its `fit`, such as `epochs=30`. The rows of LightFM's
+            `item_features` follow the `item_ids` of the ratings before any split, unless an option
+            `item_ids` names each row; and the same for users.
     """
-    return Wrapped(model=model, fit_options=fit_options)
+    return Wrapped(model=model, gives_ratings=predicts_ratings, fit_options=fit_options)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class State:
 
 class Wrapped(Model):
     model: Any
+    gives_ratings: bool | None = None
     fit_options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -51,7 +56,8 @@ class Wrapped(Model):
     @property
     def predicts_ratings(self) -> bool:
         has_values = "trainset" not in vars(self) or self.trainset.has_values
-        return has_values and fitter_of(self.model).predicts_ratings
+        by_default = fitter_of(self.model).predicts_ratings
+        return has_values and (by_default if self.gives_ratings is None else self.gives_ratings)
 
     def learn(self, ratings: Ratings) -> State:
         fit: Callable[..., Fitted] = fitter_of(self.model)

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from funkrec.core.parallel import spans
+from funkrec.data.ids import as_ids
 from funkrec.data.ratings import Ratings
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR
 from funkrec.ranking.query import Query
 
@@ -48,9 +50,30 @@ def _matrix(rows: CSR) -> Any:
     return csr_matrix(rows.to_scipy())
 
 
-class Function(Fitted):
-    predicts_ratings = True
+def _liked(rows: CSR) -> CSR:
+    """For a model that takes every entry for a like, whatever its sign."""
+    return rows.where(rows.values > 0)
 
+
+def _rows_for(ratings: Ratings, side: int, features: Any, ids: Any) -> Any:
+    """A matrix of user or item features, with a row for each of these ratings' own ids."""
+    own = (ratings.user_vocabulary, ratings.item_vocabulary)[side]
+    if ids is not None:
+        known, places = Vocabulary.encode(as_ids(ids, own.what), own.what)
+        if not features.shape[0] == len(places) == len(known):
+            raise ValueError(f"{own.what}_ids must name each row of {own.what}_features once")
+        return features.tocsr()[places.argsort()[known.find_all(own.bulk)]]
+    whole = ratings.whole_ids[side] if ratings.whole_ids else own
+    for known in (own, whole):
+        if len(known) == features.shape[0]:
+            return features.tocsr()[known.match(own)]
+    raise ValueError(
+        f"{own.what}_features has {features.shape[0]:,} rows, and the ratings have {len(whole):,} "
+        f"{own.what}s: give the id of each row with wrap(..., {own.what}_ids=)"
+    )
+
+
+class Function(Fitted):
     def __init__(self, function: Any, ratings: Ratings, **options: Any) -> None:
         parameters = inspect.signature(function).parameters.values()
         needed = [p for p in parameters if p.default is p.empty and p.name not in options]
@@ -65,9 +88,14 @@ class Function(Fitted):
 
 class LikeLightFM(Fitted):
     def __init__(self, model: Any, ratings: Ratings, **options: Any) -> None:
-        self._model = deepcopy(model)
-        self._model.fit(_matrix(ratings.matrix).tocoo(), **options)
-        self._features = {name: one for name, one in options.items() if name.endswith("_features")}
+        self._model, self._features = deepcopy(model), {}
+        for side, what in enumerate(["user", "item"]):
+            ids, name = options.pop(f"{what}_ids", None), f"{what}_features"
+            if options.get(name) is not None:
+                self._features[name] = _rows_for(ratings, side, options[name], ids)
+        learns_dislikes = getattr(model, "loss", "logistic") == "logistic"
+        rows = ratings.matrix if learns_dislikes else _liked(ratings.matrix)
+        self._model.fit(_matrix(rows).tocoo(), **options | self._features)
 
     def pairs(self, users: np.ndarray, items: np.ndarray) -> Any:
         return self._model.predict(users.astype(np.int32), items.astype(np.int32), **self._features)
@@ -75,8 +103,10 @@ class LikeLightFM(Fitted):
 
 class Implicit(Fitted):
     def __init__(self, model: Any, ratings: Ratings, **options: Any) -> None:
+        # ALS alone learns from a negative weight, as a confident zero.
+        self._read = _matrix if hasattr(model, "alpha") else lambda rows: _matrix(_liked(rows))
         self._model, self._rows = deepcopy(model), ratings.matrix
-        matrix = _matrix(ratings.matrix)
+        matrix = self._read(ratings.matrix)
         if hasattr(model, "user_factors"):  # or it would start from what it learnt before
             self._model.user_factors = self._model.item_factors = None
         else:
@@ -90,7 +120,7 @@ class Implicit(Fitted):
         def products(at: slice) -> Any:
             if hasattr(model, "user_factors"):
                 return np.sum(model.user_factors[users[at]] * model.item_factors[items[at]], axis=1)
-            rows = _matrix(self._rows.take(users[at]))
+            rows = self._read(self._rows.take(users[at]))
             return np.ravel(rows.multiply(model.similarity.T.tocsr()[items[at]]).sum(axis=1))
 
         return np.concatenate(list(map(products, spans(len(users), 1 << 16))))
@@ -98,7 +128,7 @@ class Implicit(Fitted):
     def scores(self, query: Query, items: np.ndarray) -> np.ndarray:
         model = self._model
         if not hasattr(model, "user_factors"):
-            return (_matrix(query.history) @ model.similarity).toarray()[:, items]
+            return (self._read(query.history) @ model.similarity).toarray()[:, items]
         if query.users is None and hasattr(model, "partial_fit_users"):
             people = model.recalculate_user(np.arange(len(query)), _matrix(query.history))
         else:
@@ -132,6 +162,11 @@ class Surprise(Fitted):
 def fitter_of(model: Any) -> Any:
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if "implicit" in libraries:
+        if type(model).__module__.startswith("implicit.ann"):
+            raise TypeError(
+                f"funkrec ranks exactly, so it cannot judge {type(model).__name__}'s approximate "
+                "search: wrap the model inside it, its .model, or evaluate its recommendations"
+            )
         return Implicit
     if "surprise" in libraries:
         return Surprise

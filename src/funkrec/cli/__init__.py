@@ -9,6 +9,7 @@ import typer
 
 import funkrec
 from funkrec.cli.output import note
+from funkrec.core.imports import block_pandas
 
 # Each command, and its module.
 COMMANDS = {
@@ -70,14 +71,6 @@ def run(arguments: list[str]) -> int:
     return 1
 
 
-class _WithoutPandas:
-    """PyArrow imports pandas wherever it is installed, which takes longer than most commands."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command line does without pandas", name=name)
-
-
 def main() -> None:
-    sys.meta_path.insert(0, _WithoutPandas())
+    block_pandas()
     sys.exit(run(sys.argv[1:]))

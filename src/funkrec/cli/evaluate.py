@@ -99,7 +99,8 @@ def _of_what_is_made(
             else "after a saved model, give the test ratings"
         )
         raise ValueError(f"{given} and no model options, and nothing to split")
-    judged, test = finished or fr.load(files[0], **machine), reading.read(tests)
+    judged = reading.answers(finished) if finished else fr.load(files[0], **machine)
+    test = reading.read(tests)
     if isinstance(test, fr.Store) and test.test is not None:
         test = test.test
     known = (files if finished else []) + ([testing.history] if testing.history else [])
@@ -147,7 +148,8 @@ def compare(
         if catalog.items or not needs_catalog(name)
     ]
     names = listed([*(models or []), *filter(None, [choice.model])]) or every
-    entries = choice.build_all(names, catalog) | {str(path): path for path in finished}
+    entries = choice.build_all(names, catalog)
+    entries |= {str(path): reading.answers(path) for path in finished}
     ratings, protocol = testing.ratings(files, reading), testing.keywords(reading, choice.seed)
     comparison = fr.compare(entries, ratings, metrics=listed(metrics), **protocol)
     texts = {title: [cell.text for cell in cells] for title, cells in comparison.cells().items()}

@@ -1,9 +1,11 @@
 """Options that several commands share, and what is built from them."""
 
+import ast
 import functools
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +15,10 @@ from typer import Argument, Option
 from funkrec.cli.output import Format
 from funkrec.cli.reading import CatalogOptions
 from funkrec.core.gpu import check_device, require_cupy
+from funkrec.core.hints import hints_of
 from funkrec.models.registry import OWN_MODELS, model_class
+
+WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 Files = Annotated[list[Path], Argument(help="Ratings files or a store; - is standard input.")]
 ModelFile = Annotated[Path, Argument(help="A model that train saved.")]
@@ -57,8 +62,13 @@ class Choice:
         check_device(self.device)
         if self.device == "cuda":
             options["device"] = self.device
-        for key, value in pairs_in(self.settings, "--set NAME=VALUE"):
-            options[key.replace("-", "_")] = _literal(value)
+        for setting in self.settings or []:
+            key, is_set, text = setting.partition("=")
+            if not (key and is_set):
+                raise ValueError("write --set NAME=VALUE")
+            key = key.replace("-", "_")
+            is_text = any(hints_of(kind).get(key) is str for kind in kinds.values())
+            options[key] = text if is_text else _literal(text)
         taken = set().union(*known.values())
         if unknown := set(options) - (taken - {"catalog", "people"}):
             there = ", ".join(sorted(taken - {"catalog", "people"}))
@@ -87,10 +97,13 @@ def needs_catalog(name: str) -> bool:
 
 
 def _literal(text: str) -> Any:
-    try:
-        return json.loads(text.lower().replace("none", "null"))
-    except ValueError:
-        return text
+    """A value as Python or JSON writes it; any other text stays as it is."""
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError):
+            return parse(text)
+    return text
 
 
 def pairs_in(texts: list[str] | None, usage: str) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Results go to standard output or a file, and everything else to standard error."""
 
+import io
 import sys
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -10,6 +11,7 @@ import numpy as np
 
 import funkrec
 from funkrec.core.checks import check_choice, import_extra
+from funkrec.core.text import printable
 from funkrec.data.table import cell_text
 from funkrec.files.atomic import check_target, replacing
 
@@ -20,11 +22,6 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
-
-
-def printable(text: str) -> str:
-    """Text that cannot steer a terminal."""
-    return "".join(c if c.isprintable() or c in "\xa0\u200d" else repr(c)[1:-1] for c in text)
 
 
 def note(message: str) -> None:
@@ -66,7 +63,12 @@ def emit(pieces: Iterable[Columns], form: Format | None = None, path: Path | Non
 
     if path is None:
         sys.stdout.flush()
-        WRITERS[form or "csv"](pieces, sys.stdout.buffer)
+        write = WRITERS[form or "csv"]
+        if sys.stdout.isatty():
+            write(pieces, text := io.BytesIO())
+            print("\n".join(map(printable, text.getvalue().decode().rstrip("\n").split("\n"))))
+        else:
+            write(pieces, sys.stdout.buffer)
         return
     ending = form or path.suffix[1:].lower()
     if ending not in WRITERS:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import funkrec as fr
-from funkrec.cli.output import Columns, Format, emit, is_for_reading, note, printable
+from funkrec.cli.output import Columns, Format, emit, is_for_reading, note
 from funkrec.cli.reading import Reading
 from funkrec.files.atomic import replacing
 
@@ -104,7 +104,7 @@ class Showing:
         if self._typeset:
             text = getattr(comparison, f"to_{self._typeset}")()
             if self.output is None:
-                print("\n".join(map(printable, text.splitlines())))
+                print(text, end="")
                 return
             with replacing(self.output) as draft:
                 draft.write_text(text, "utf-8")

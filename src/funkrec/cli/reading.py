@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import funkrec as fr
 from funkrec.data.ids import Ids
 from funkrec.files.archive import INDEX
+
+if TYPE_CHECKING:
+    from funkrec.files.answers import Answers
 
 Column = Annotated[str | None, Option(help="Its name, or its position from 0.")]
 Columns = Annotated[list[str] | None, Option(help="May be repeated. Default: all that fit.")]
@@ -18,6 +21,9 @@ Guessed = Annotated[str | None, Option(help="If it is not recognised.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, if 1,234 is unclear.")]
 SkipLines = Annotated[int | None, Option(help="Lines above the table, if not recognised.")]
 SKIP_BAD_ROWS = "Skip and count rows that cannot be read."
+LABELS = "Categories, such as a code; may be repeated."
+VECTORS = "Lists of numbers, such as embeddings; may be repeated."
+NO_USERS = "The rows are one person's; or with --layout lists, each line is a user."
 QUOTES = "Whether quotes enclose cells. Default: where that fits the table."
 
 
@@ -32,7 +38,10 @@ class Reading:
     event_weights: Annotated[
         list[str] | None, Option("--event-weight", help="view=1; repeat it for each type.")
     ] = None
-    no_users: Annotated[bool, Option("--no-users", help="The rows are one person's.")] = False
+    no_users: Annotated[
+        bool,
+        Option("--no-users", help=NO_USERS),
+    ] = False
     ratings: Annotated[bool, Option(help="--no-ratings reads rows as interactions.")] = True
     weights: Annotated[bool, Option(help="--no-weights ignores a column of counts.")] = True
     times: Annotated[bool, Option(help="--no-times ignores a time column.")] = True
@@ -76,6 +85,14 @@ class Reading:
 
         return read_pairs(path, with_times, **self.keywords())
 
+    def answers(self, path: Path) -> "Answers":
+        """Recommendations or predictions, with those options that do not describe a rating."""
+        from funkrec.files.answers import read_answers  # it loads PyArrow
+
+        options = self.keywords()
+        names = "user", "item", "user_type", "item_type", "encoding", "skip_bad_rows"
+        return read_answers(path, **{name: options[name] or None for name in names})
+
     def history(self, path: Path, catalog: "fr.Catalog | None") -> dict[Any, float] | list[Any]:
         from funkrec.files.history import read_history  # it loads PyArrow
 
@@ -96,6 +113,11 @@ class CatalogOptions:
     tags: Annotated[Path | None, Option(help="A file with an item and a tag in each row.")] = None
     people: Annotated[Path | None, Option(help="A file that describes each user.")] = None
     people_id_column: Column = None
+    people_label_column: Annotated[list[str] | None, Option(help=LABELS)] = None
+    people_number_column: Annotated[list[str] | None, Option(help="Amounts; may be repeated.")] = (
+        None
+    )
+    people_vector_column: Annotated[list[str] | None, Option(help=VECTORS)] = None
     people_skip_bad_rows: Annotated[bool, Option("--people-skip-bad-rows", help=SKIP_BAD_ROWS)] = (
         False
     )
@@ -108,6 +130,8 @@ class CatalogOptions:
     tags_column: Column = None
     text_column: Columns = None
     number_column: Columns = None
+    label_column: Annotated[list[str] | None, Option(help=LABELS)] = None
+    vector_column: Annotated[list[str] | None, Option(help=VECTORS)] = None
     label_separator: Annotated[str | None, Option(help="What parts genres and tags.")] = None
     items_skip_bad_rows: Annotated[bool, Option("--items-skip-bad-rows", help=SKIP_BAD_ROWS)] = (
         False
@@ -129,6 +153,8 @@ class CatalogOptions:
         if self.people is None:
             return None
         options = {name.removeprefix("people_"): one for name, one in self._of_people.items()}
+        for kind in ("label", "number", "vector"):
+            options[f"{kind}s"] = options.pop(f"{kind}_column")
         return fr.read_people(options.pop("people"), user=options.pop("id_column"), **options)
 
     @property
@@ -150,6 +176,8 @@ class CatalogOptions:
             tags=self.tags or self.tags_column,
             text=self.text_column,
             numbers=self.number_column,
+            labels=self.label_column,
+            vectors=self.vector_column,
             label_separator=self.label_separator,
             tags_encoding=self.tags_encoding,
             separator=self.items_separator,

@@ -20,7 +20,7 @@ from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
 from funkrec.evaluation.judging import default_relevant
-from funkrec.files.atomic import workspace
+from funkrec.files.atomic import changing, workspace
 from funkrec.files.store import write_store
 
 DEFAULT_MODEL = Path("model.safetensors")
@@ -55,6 +55,9 @@ def train(
     ] = None,
     test_size: Annotated[float, Option(help="The share held out to report on; 0 skips it.")] = 0.1,
     seen: Annotated[bool, Option(help="--no-seen leaves out who rated what.")] = True,
+    share: Annotated[
+        bool, Option("--for-sharing", help="Save nothing of any user, as save(users=False) does.")
+    ] = False,
     init: Annotated[Path | None, Option(help="An earlier model to start from.")] = None,
     checkpoint: Annotated[Path | None, Option(help="A folder to save in and resume from.")] = None,
     workers: Annotated[
@@ -92,8 +95,9 @@ def train(
         raise ValueError("a cluster trains on its processors, so --device cuda cannot apply")
     if plot and not (learns_in_epochs or isinstance(model, fr.BayesianMF)):
         raise ValueError(f"{name} has no learning curve to plot")
-    if not seen and model.traits.needs_seen:
-        raise ValueError(f"{name} works from who rated what, so --no-seen cannot apply")
+    saving = {"seen": seen, "users": not share}
+    if (share or not seen) and model.traits.needs_seen:
+        raise ValueError(f"{name} works from who rated what, so it cannot be saved without that")
     if catalog.items and not hasattr(model, "catalog"):
         note(f"warning: {name} uses no catalogue; give --items to recommend to see titles")
     inputs = {"init": init and fr.load(init), "checkpoint": checkpoint} if learns_in_epochs else {}
@@ -104,12 +108,12 @@ def train(
     started = time.perf_counter()
     if workers is not None or scheduler:
         with _cluster(ratings, workers, scheduler, choice.threads, output) as (store, client):
-            model.fit(fr.open_store(store), client=client, **inputs).save(output, seen=seen)
+            model.fit(fr.open_store(store), client=client, **inputs).save(output, **saving)
             if not isinstance(ratings, fr.Store):
                 model = copy.deepcopy(model)  # Windows cannot delete a store that it still maps
                 gc.collect()
     else:
-        model.fit(ratings, **inputs).save(output, seen=seen)
+        model.fit(ratings, **inputs).save(output, **saving)
     note(f"Saved {output}: {model!r}, in {time.perf_counter() - started:.1f} s")
 
     if isinstance(ratings, fr.Store):
@@ -223,16 +227,20 @@ def update(
 ) -> None:
     """Take further ratings into a saved model, without training again.
 
+    Runs that write the same file take turns, so that no update is lost.
+
     \b
     Example:
       funkrec update model.safetensors today.csv -o model.safetensors
     """
     check_outputs([output], files)
-    model = fr.load(model_file, threads=threads)
-    if not hasattr(model, "update"):
-        raise ValueError(f"{type(model).__name__} cannot be updated: train it again")
-    earlier, ratings = model.pairs_since_fit, reading.read(files)
-    model.update(ratings).save(output)
+    ratings = reading.read(files)
+    with changing(output):
+        model = fr.load(model_file, threads=threads)
+        if not hasattr(model, "update"):
+            raise ValueError(f"{type(model).__name__} cannot be updated: train it again")
+        earlier = model.pairs_since_fit
+        model.update(ratings).save(output)
     changed = model.pairs_since_fit - earlier
     note(f"Saved {output}: {changed:,} of {len(ratings):,} pairs were new or changed")
 

@@ -4,6 +4,8 @@ import sys
 import warnings
 from typing import SupportsInt
 
+from funkrec.core.text import printable
+
 
 class DataWarning(UserWarning):
     """Some of the input was left out, for the reason given."""
@@ -20,7 +22,7 @@ def warn(message: str, kind: type[Warning] = DataWarning) -> None:
         ("funkrec.", "contextlib")
     ):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, kind, stacklevel=level)
+    warnings.warn(printable(message), kind, stacklevel=level)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -29,6 +31,10 @@ class NotFittedError(ValueError, AttributeError):
 
 class DivergenceError(ValueError):
     """Training ran away instead of settling."""
+
+
+class NoRowsError(ValueError):
+    """A table without data, which is no fault in one part of a data set or in an update."""
 
 
 class RowError(ValueError):

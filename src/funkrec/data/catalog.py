@@ -1,16 +1,17 @@
 """`Catalog`: what is known about items besides their ratings."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from funkrec.core.arrays import checksum
 from funkrec.core.checks import check_choice
 from funkrec.core.errors import warn
-from funkrec.data.ids import Texts, as_ids
+from funkrec.core.text import listing, printable
+from funkrec.data.ids import Texts, as_ids, fingerprint_of
 from funkrec.data.itemset import ItemSet
 from funkrec.data.vocabulary import Vocabulary
 
@@ -19,30 +20,35 @@ LIST_MARK = "|"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalog:
-    """Titles, genres, tags, free text and numbers for each of `item_ids`. See `read_items`."""
+    """Titles, genres, tags, text, numbers, labels and vectors for each id. See `read_items`."""
 
     vocabulary: Vocabulary
     texts: dict[str, Texts]  # title, genres, tags and text; LIST_MARK parts genres and tags
     numbers: dict[str, np.ndarray]  # NaN where unknown
+    categories: dict[str, Texts] = field(default_factory=dict)  # the columns of labels
+    vectors: dict[str, Annotated[NDArray[np.float32], None, None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if {*map(len, self.texts.values()), *map(len, self.numbers.values())} - {len(self)}:
+        if {len(column) for _, column in self._columns()} - {len(self)}:
             raise ValueError("the catalogue's columns differ in length")
 
     def __len__(self) -> int:
         return len(self.vocabulary)
 
     def __repr__(self) -> str:
-        fields = ", ".join([*self.texts, *self.numbers])
+        fields = printable(", ".join(name for name, _ in self._columns()))
         return f"<Catalog: {len(self):,} {self.vocabulary.what}s with {fields}>"
+
+    def _columns(self) -> list[tuple[str, Texts | np.ndarray]]:
+        kinds = self.texts, self.numbers, self.categories, self.vectors
+        return [column for kind in kinds for column in kind.items()]
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes
 
     def fingerprint(self) -> int:
-        """A number that changes when its content does."""
-        parts = [*(text.data for text in self.texts.values()), *self.numbers.values()]
-        return checksum(np.array([len(self), *map(checksum, parts)], np.uint64))
+        """A number that changes when its ids or its content do."""
+        return fingerprint_of(self.vocabulary.sorted_ids, *(one for _, one in self._columns()))
 
     @property
     def item_ids(self) -> np.ndarray:
@@ -53,16 +59,11 @@ class Catalog:
         """Every genre that occurs, sorted."""
         return sorted(self.labels("genres")[1].unique().to_pylist())
 
-    def labels(self, field: str) -> tuple[np.ndarray, Any]:
+    def labels(self, kind: str) -> tuple[np.ndarray, Any]:
         """Each genre or tag as the row of its item and, in a PyArrow array, its name."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        column = self.texts[field].to_arrow() if field in self.texts else pa.array([], pa.string())
-        lists = pc.split_pattern(column, LIST_MARK)
-        names = pc.utf8_trim_whitespace(lists.flatten())
-        is_named = pc.greater(pc.binary_length(names), 0)
-        return lists.value_parent_indices().filter(is_named).to_numpy(), names.filter(is_named)
+        return split_labels(
+            self.texts[kind] if kind in self.texts else Texts.of(np.empty(0, object))
+        )
 
     def where(
         self,
@@ -82,9 +83,9 @@ class Catalog:
         """
         check_choice("match", match, ["any", "all"])
         fits = np.ones(len(self), bool)
-        for field, names in [("genres", genres), ("tags", tags)]:
+        for kind, names in [("genres", genres), ("tags", tags)]:
             wanted = [names] if isinstance(names, str) else () if names is None else names
-            if masks := [self._having(field, one) for one in wanted]:
+            if masks := [self._having(kind, one) for one in wanted]:
                 fits &= getattr(np, match)(masks, axis=0)
         for name, ends in ranges.items():
             fits &= self._within(name, ends)
@@ -94,18 +95,18 @@ class Catalog:
     def _labelled(self) -> dict[str, tuple[np.ndarray, np.ndarray, dict[str, int]]]:
         return {}
 
-    def _having(self, field: str, name: str) -> np.ndarray:
-        if field not in self._labelled:
+    def _having(self, kind: str, name: str) -> np.ndarray:
+        if kind not in self._labelled:
             import pyarrow.compute as pc
 
-            rows, names = self.labels(field)
+            rows, names = self.labels(kind)
             encoded = pc.utf8_lower(names).dictionary_encode()
             codes = {one: code for code, one in enumerate(encoded.dictionary.to_pylist())}
-            self._labelled[field] = rows, encoded.indices.to_numpy(), codes
-        rows, labels, codes = self._labelled[field]
+            self._labelled[kind] = rows, encoded.indices.to_numpy(), codes
+        rows, labels, codes = self._labelled[kind]
         if (code := codes.get(name.strip().lower())) is None:
-            known = ", ".join(sorted(self.labels(field)[1].unique().to_pylist())[:40]) or "none"
-            raise ValueError(f"the {field[:-1]} {name!r} is unknown; the known ones are: {known}")
+            known = listing(sorted(self.labels(kind)[1].unique().to_pylist())) or "none"
+            raise ValueError(f"the {kind[:-1]} {name!r} is unknown; the known ones are: {known}")
         has = np.zeros(len(self), bool)
         has[rows[labels == code]] = True
         return has
@@ -113,7 +114,7 @@ class Catalog:
     def _within(self, name: str, ends: Any) -> np.ndarray:
         columns = {key.casefold(): column for key, column in self.numbers.items()}
         if (column := columns.get(name.casefold())) is None:
-            known = ", ".join(self.numbers) or "none"
+            known = listing(list(self.numbers)) or "none"
             raise ValueError(f"{name!r} is not an option or a numeric column; those are: {known}")
         if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):
             raise ValueError(f"{name} must be a range (lowest, highest), not {ends!r}")
@@ -149,6 +150,16 @@ class Catalog:
             what = "catalogue" if rated.what == "item" else "people"
             raise ValueError(f"the {what} and the ratings have no {rated.what} in common")
         return first.union(second)
+
+
+def split_labels(column: Texts) -> tuple[np.ndarray, Any]:
+    """Each label of a column as its row and, in a PyArrow array, its name."""
+    import pyarrow.compute as pc
+
+    lists = pc.split_pattern(column.to_arrow(), LIST_MARK)
+    names = pc.utf8_trim_whitespace(lists.flatten())
+    is_named = pc.greater(pc.binary_length(names), 0)
+    return lists.value_parent_indices().filter(is_named).to_numpy(), names.filter(is_named)
 
 
 def check_catalog(user: object, catalog: object) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from funkrec.data.catalog import Catalog
+from funkrec.data.catalog import Catalog, split_labels
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR
 
@@ -17,12 +17,12 @@ KNOTS = 9
 
 
 def features_of(catalog: Catalog, items: Vocabulary) -> CSR:
-    """TF-IDF over each field's terms, and each number spread over two nearby quantiles.
+    """TF-IDF over each field's terms, each number spread over two nearby quantiles, and vectors.
 
     An item that the catalogue lacks has an empty row.
     """
     fields = [
-        FIELD_WEIGHTS[name] * _unit_rows(_term_matrix(*_terms(catalog, name), len(catalog)))
+        FIELD_WEIGHTS[name] * _unit_rows(_term_matrix(*_terms(catalog, name), catalog))
         for name in catalog.texts
     ]
     if catalog.numbers:
@@ -30,6 +30,11 @@ def features_of(catalog: Catalog, items: Vocabulary) -> CSR:
             [_knot_matrix(column) for column in catalog.numbers.values()], "csr"
         )
         fields.append(NUMBERS_WEIGHT * _unit_rows(numbers))
+    if catalog.categories:
+        columns = map(split_labels, catalog.categories.values())
+        labels = sparse.hstack([_term_matrix(*one, catalog) for one in columns], "csr")
+        fields.append(_unit_rows(labels))
+    fields += [_unit_rows(sparse.csr_array(rows)) for rows in catalog.vectors.values()]
     if not any(field.nnz for field in fields):
         what = catalog.vocabulary.what
         table = "catalogue" if what == "item" else "table of people"
@@ -50,12 +55,15 @@ def _terms(catalog: Catalog, field: str) -> tuple[np.ndarray, pa.Array]:
     return lists.value_parent_indices().filter(is_word).to_numpy(), words.filter(is_word)
 
 
-def _term_matrix(rows: np.ndarray, terms: pa.Array, items: int) -> sparse.csr_array:
-    encoded = terms.dictionary_encode()
+def _term_matrix(rows: np.ndarray, terms: pa.Array, catalog: Catalog) -> sparse.csr_array:
+    encoded, items = terms.dictionary_encode(), len(catalog)
     entries = np.ones(len(rows), np.float32), (rows, encoded.indices.to_numpy())
     matrix = sparse.csr_array(entries, (items, max(len(encoded.dictionary), 1)))
     frequencies = np.bincount(matrix.indices)[matrix.indices]
     matrix.data = (1 + np.log(matrix.data)) * np.log1p(items / frequencies)
+    if catalog.vocabulary.what == "user":  # a value that names one person is no feature
+        matrix.data[frequencies < 2] = 0
+        matrix.eliminate_zeros()
     return matrix
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from funkrec.core.arrays import extremes
 from funkrec.core.parallel import spans
 from funkrec.data.ratings import Ratings
 from funkrec.linalg.csr import CSR
@@ -17,20 +18,20 @@ class Histories:
     """A row of distinct items, sorted by index, for each person; with their order, if known."""
 
     matrix: CSR  # of ratings or weights
-    times: np.ndarray | None = None  # of each pair's last event
+    times: np.ndarray | None = None  # of each pair's last event that is no dislike, if it has one
     steps: np.ndarray | None = None  # each pair's place in its row's order, from 0 for the oldest
 
     @classmethod
     def of(cls, ratings: Ratings, in_order: bool) -> Self:
-        matrix, log = ratings.matrix, ratings.log() if in_order else None
-        if log is None or log.times is None or ratings.times is None:
-            return cls(matrix, ratings.times)
+        matrix, times = ratings.matrix, _last_liked(ratings)
+        if times is None or not in_order or (log := ratings.log()) is None or log.times is None:
+            return cls(matrix, times)
         arrivals = np.zeros(matrix.size, np.min_scalar_type(len(log)))
         for at in spans(len(log)):  # in order, so that the last event of a pair wins
             places = matrix.locate(log.user_indices[at], log.item_indices[at])
-            last = np.flatnonzero(ratings.times[places] == log.times[at])
+            last = np.flatnonzero(times[places] == log.times[at])
             arrivals[places[last]] = at.start + last
-        return cls(matrix, ratings.times).ordered_by(arrivals)
+        return cls(matrix, times).ordered_by(arrivals)
 
     def ordered_by(self, *keys: np.ndarray) -> Self:
         """With steps that follow any times, then these numbers, and then the items."""
@@ -92,10 +93,24 @@ class Histories:
             if array is not None and (array.dtype, array.shape) != (kind, (self.matrix.size,)):
                 raise ValueError("its histories' order does not fit them")
 
-    def check(self) -> Self:
+    def check(self, is_sorted: bool = True) -> Self:
         """What histories from a file need before a kernel may trust them."""
-        self.matrix.check(is_sorted=True, steps=self.steps)
+        self.matrix.check(is_sorted, self.steps)
         return self
+
+
+def _last_liked(ratings: Ratings) -> np.ndarray | None:
+    """Each pair's time. A return or a dislike must not make an item count as a recent choice."""
+    if ratings.times is None or ratings.has_values or (log := ratings.log()) is None:
+        return ratings.times
+    if log.weights is None or len(log) == len(ratings) or extremes(log.weights)[0] >= 0:
+        return ratings.times
+    times = np.full(len(ratings), -np.inf)
+    for at in spans(len(log)):
+        liked = log[at].where(log.weights[at] >= 0)
+        places = ratings.matrix.locate(liked.user_indices, liked.item_indices)
+        np.maximum.at(times, places, np.asarray(liked.times))
+    return np.where(np.isfinite(times), times, ratings.times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +123,8 @@ class Seen:
     changed: Histories
     guards: Sequence[Callable[..., None]] = ()  # of the base's entries, if they are mapped
 
+    has_distinct_items: ClassVar[bool] = True
+
     @classmethod
     def of(cls, base: Histories, guards: Sequence[Callable[..., None]] = ()) -> Self:
         nobody = np.empty(0, np.int32)
@@ -116,7 +133,7 @@ class Seen:
     @classmethod
     def from_file(cls, base: Histories, guards: Sequence[Callable[..., None]]) -> Self:
         base.check_layout()
-        return cls.of(base if guards else base.check(), guards)
+        return cls.of(base if guards else base.check(cls.has_distinct_items), guards)
 
     @cached_property
     def is_plain(self) -> bool:
@@ -127,14 +144,14 @@ class Seen:
     def checked_base(self) -> Histories:
         for guard in self.guards:
             guard()
-        return self.base.check() if self.guards else self.base
+        return self.base.check(self.has_distinct_items) if self.guards else self.base
 
     @cached_property
     def whole(self) -> Histories:
         return self.settled(None, None).base if len(self.changed_users) else self.checked_base
 
     def __reduce__(self) -> Any:
-        return Seen.of, (self.whole,)
+        return type(self).of, (self.whole,)
 
     def take(self, users: np.ndarray) -> Histories:
         """The rows of some users. That of -1 is empty."""
@@ -145,7 +162,7 @@ class Seen:
             guard(offsets[wanted], offsets[wanted + 1])
         rows = self.base.take(in_base)
         if self.guards:
-            rows.check()
+            rows.check(self.has_distinct_items)
         if not len(self.changed_users):
             return rows
         lines = np.arange(len(users), dtype=np.int32)
@@ -161,7 +178,7 @@ class Seen:
         changed = self.changed.followed_by(rows).take(latest)
         return replace(self, shape=shape, changed_users=distinct, changed=changed)
 
-    def settled(self, user_order: np.ndarray | None, item_order: np.ndarray | None) -> "Seen":
+    def settled(self, user_order: np.ndarray | None, item_order: np.ndarray | None) -> Self:
         """As one matrix, whose rows and columns are the present ones in these orders."""
         base, changed = self.checked_base, self.changed
         if item_order is not None:
@@ -171,6 +188,12 @@ class Seen:
             changed = changed.renumbered(new_column, keeps_order=False)
         rows = np.arange(self.shape[0], dtype=np.int32)
         rows[self.changed_users] = base.matrix.height + np.arange(len(self.changed_users))
-        return Seen.of(
+        return self.of(
             base.followed_by(changed).take(rows if user_order is None else rows[user_order])
         )
+
+
+class RepeatedEvents(Seen):
+    """The same for the events that `repeats.py` keeps, among which an item may come again."""
+
+    has_distinct_items = False

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from funkrec.core.arrays import checksum
 from funkrec.core.errors import RowError
 from funkrec.kernels import _ids
 
@@ -141,6 +142,14 @@ class Texts:
         array = pa.LargeStringArray.from_buffers(len(self), *buffers)
         array.validate(full=True)
         return array
+
+
+def fingerprint_of(*columns: np.ndarray | Texts) -> int:
+    """A number that changes when any of these does."""
+    arrays = []
+    for column in columns:
+        arrays += [column.data, column.offsets] if isinstance(column, Texts) else [column]
+    return checksum(np.array(list(map(checksum, arrays)), np.uint64))
 
 
 def join_ids(parts: list[Ids]) -> Ids:

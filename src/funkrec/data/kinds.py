@@ -28,6 +28,24 @@ def has_long_tail(values: np.ndarray) -> bool:
     return 2 * _count(values, np.less, low + (high - low) / 6) > len(values)
 
 
+def doubt_zeros(values: np.ndarray, is_one_persons: bool) -> None:
+    """Many exports write 0 for "not rated". It shows as far more zeros than other low ratings."""
+    low, high = extremes(values)
+    if low != 0 or high < 3:
+        return
+    zeros = _count(values, np.equal, 0)
+    lukewarm = _count(values, np.less_equal, high / 2) - zeros
+    if zeros < max(2 * lukewarm, len(values) / 10, 2):
+        return
+    doubt = (
+        f"{zeros:,} of {len(values):,} ratings are 0, which may stand for no rating. If so, give "
+        f"missing=0 (--missing 0); if not, scale=(0, {high:g}) (--scale 0 {high:g})"
+    )
+    if is_one_persons:
+        raise ValueError(doubt)
+    warn(doubt)
+
+
 def as_weights(events: Events) -> Events:
     return events if events.values is None else replace(events, values=None, weights=events.values)
 

@@ -7,19 +7,20 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from funkrec.core.arrays import Allocate, checksum, extremes, offsets_of, read_only
+from funkrec.core.arrays import Allocate, extremes, offsets_of, read_only
 from funkrec.core.checks import check_choice
-from funkrec.core.errors import warn
+from funkrec.core.errors import NoRowsError, warn
 from funkrec.core.frames import make_frame
 from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.data import splits
 from funkrec.data.blocks import Blocks
 from funkrec.data.damping import Damping
 from funkrec.data.events import Events, Repeats
-from funkrec.data.ids import as_ids
+from funkrec.data.ids import as_ids, fingerprint_of
 from funkrec.data.matrices import events_of_matrix
 from funkrec.data.summary import Summary
-from funkrec.data.values import Scale, as_times, as_values, checked_scale
+from funkrec.data.times import as_times
+from funkrec.data.values import Scale, as_values, checked_scale
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 
@@ -33,7 +34,8 @@ class Ratings:
         users: one id per row, all integers or all strings.
         items: the same for the items.
         values: opinions on a scale. Without them, the rows are interactions.
-        times: numbers or `datetime64` values.
+        times: dates, durations or numbers. Dates, and epoch times in any unit, become seconds
+            since 1970. A row without a time counts as the oldest.
         weights: for interactions, how much happened: plays, hours, a quantity. A pair's weights
             add up, each row counts 1 by default, and a negative weight is a dislike.
         scale: the lowest and highest possible rating. By default, those that occur.
@@ -49,6 +51,7 @@ class Ratings:
     is_scale_declared: bool
     repeats: Repeats
     merged_repeats = 0
+    whole_ids: tuple[Vocabulary, Vocabulary] | None = None  # of the ratings that it is a part of
     narrower: "Ratings | None" = None  # what `with_ids` was called on
     held_out: Literal["random", "last"] | None = None  # what a split took, unless the latest
     # The events in the order given, or None where the pairs say it all. A subset holds those of
@@ -75,9 +78,9 @@ class Ratings:
         )
         vars(self).update(vars(Ratings.from_events(events, scale, repeats)))
         if self._log is not None:  # the caller may change its own arrays later
-            given = {"values": values, "weights": weights, "times": times}
             arrays = events.arrays().items()
-            self._log = events.with_arrays({key: one.copy() for key, one in arrays if key in given})
+            copies = {key: one.copy() for key, one in arrays if key in ("values", "weights")}
+            self._log = events.with_arrays(copies)
 
     @staticmethod
     def from_events(
@@ -103,8 +106,6 @@ class Ratings:
         threads: int | None = None,
     ) -> Self:
         check_choice("repeats", repeats, ["last", "sum"])
-        if not len(events):
-            raise ValueError("there are no ratings")
         self.user_vocabulary, self.item_vocabulary = events.user_vocabulary, events.item_vocabulary
         self.has_values = events.values is not None
         self.repeats = repeats if self.has_values else "sum"
@@ -120,7 +121,7 @@ class Ratings:
             threads=threads,
         )
         self.matrix.values.flags.writeable = self.matrix.columns.flags.writeable = False
-        self.scale = checked_scale(scale, *extremes(self.values))
+        self.scale = checked_scale(scale, *extremes(self.values)) if len(self) else scale or (1, 1)
         self.is_scale_declared = scale is not None
         self.merged_repeats = len(events) - len(self)
         if self.merged_repeats or self.times is not None:
@@ -133,7 +134,10 @@ class Ratings:
         from funkrec.data.tables.reader import Reader  # it loads PyArrow
 
         reader = Reader(**options)
-        return Ratings.from_events(reader.read_frame(frame), reader.scale, reader.repeats)
+        try:
+            return Ratings.from_events(reader.read_frame(frame), reader.scale, reader.repeats)
+        except NoRowsError:
+            return Ratings([], [])
 
     @staticmethod
     def from_matrix(
@@ -236,7 +240,7 @@ class Ratings:
         return self._log
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_log": self.log()}  # never the events of another part of a split
+        return vars(self) | {"_log": self.log(), "whole_ids": None}  # nothing of another part
 
     @cached_property
     def damping(self) -> Damping | None:
@@ -260,10 +264,9 @@ class Ratings:
 
     def fingerprint(self) -> int:
         """A number that changes when an id or a rating does."""
-        parts = [self.matrix.offsets, self.matrix.columns, self.matrix.values]
-        for ids in (self.user_vocabulary.sorted_ids, self.item_vocabulary.sorted_ids):
-            parts += [ids] if isinstance(ids, np.ndarray) else [ids.data, ids.offsets]
-        return checksum(np.array([checksum(part) for part in parts], np.uint64))
+        matrix, sides = self.matrix, (self.user_vocabulary, self.item_vocabulary)
+        ids = [side.sorted_ids for side in sides]
+        return fingerprint_of(matrix.offsets, matrix.columns, matrix.values, *ids)
 
     def to_frame(self, library: str | None = None) -> Any:
         """A table with the columns user, item, rating (or weight) and, if there are any, time."""
@@ -295,6 +298,7 @@ class Ratings:
                 to train on.
             at: with `by="time"`, the first time or date of the test part, instead of a share.
         """
+        check_ratings("split", self)
         check_choice("by", by, get_args(splits.SplitBy))
         if at is not None and (by != "time" or test_size is not None):
             raise ValueError('at goes with by="time", and in the place of test_size')
@@ -333,6 +337,7 @@ class Ratings:
 
     def _with_events(self, events: Events) -> "Ratings":
         part = Ratings.__new__(Ratings)._arrange(events.compacted(), None, self.repeats)
+        part.whole_ids = self.whole_ids or (self.user_vocabulary, self.item_vocabulary)
         if self.has_values:
             part.scale = min(part.scale[0], self.scale[0]), max(part.scale[1], self.scale[1])
             part.is_scale_declared = self.is_scale_declared
@@ -355,8 +360,6 @@ class Ratings:
         matrix, times, has_row, has_column = self.matrix.compacted(
             np.asarray(mask), where, self.times, allocate
         )
-        if not matrix.size:
-            raise ValueError("the mask selects no ratings")
         users, items = self.user_vocabulary.subset(has_row), self.item_vocabulary.subset(has_column)
         return self._derive(users, items, matrix, times)
 
@@ -393,6 +396,7 @@ class Ratings:
             "_log",
         ):
             setattr(derived, name, getattr(self, name))
+        derived.whole_ids = self.whole_ids or (self.user_vocabulary, self.item_vocabulary)
         return derived
 
     def indexed_by(
@@ -408,9 +412,11 @@ class Ratings:
             )
 
 
-def check_ratings(action: str, ratings: object) -> None:
+def check_ratings(action: str, ratings: object, *, may_be_empty: bool = False) -> None:
     if not isinstance(ratings, Ratings):
         raise TypeError(
             f"{action} takes Ratings, not {type(ratings).__name__}: "
             "see read_ratings, Ratings.from_frame and Ratings.from_matrix"
         )
+    if not (len(ratings) or may_be_empty):
+        raise ValueError(f"there are no ratings for {action}")

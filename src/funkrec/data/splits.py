@@ -4,11 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from funkrec.core.arrays import Allocate, count_keys
-from funkrec.core.checks import check_share, check_whole
+from funkrec.core.arrays import Allocate, count_keys, extremes
+from funkrec.core.checks import MAX_IDS, check_share, check_whole
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.events import Events
-from funkrec.data.values import as_moments
+from funkrec.data.times import as_moments, describe, on_clock, typical_time
+from funkrec.kernels import _totals
 from funkrec.linalg.csr import CSR
 
 SplitBy = Literal["random", "user", "time", "last", "new_users", "new_items"]
@@ -32,8 +33,9 @@ def at_random(
 def latest(times: Any, share: float, at: Any) -> np.ndarray:
     """The events from a time on, or the latest share. Those of one moment stay together."""
     if at is not None:
-        first = as_moments(at)[0]
-        return _checked(times >= first, f"all events lie on one side of {at}")
+        first = on_clock(as_moments(at), typical_time(times), may_be_later=True)[0]
+        span = " to ".join(map(describe, extremes(times)))
+        return _checked(times >= first, f"all events lie on one side of {at}: they run from {span}")
     wanted = _count_of(share, len(times))
     first = np.partition(times, -wanted)[-wanted]
     mask = times >= first if times.min() < first else times > first
@@ -63,18 +65,17 @@ def whole_rows(keys: np.ndarray, counts: np.ndarray, share: float, seed: int) ->
 
 def core(matrix: CSR, least: int) -> np.ndarray:
     """What is left when users and items with fewer pairs are taken away, again and again."""
-    check_whole("the core's size", least)
-    places, sides = np.arange(matrix.size), [matrix.rows_at(), matrix.columns]
-    while True:
-        counts = [count_keys(keys, size) for keys, size in zip(sides, matrix.shape, strict=True)]
-        is_kept = (counts[0] >= least)[sides[0]] & (counts[1] >= least)[sides[1]]
-        if is_kept.all():
-            break
-        places, sides = places[is_kept], [keys[is_kept] for keys in sides]
-    if not len(places):
+    check_whole("the core's size", least, 1, MAX_IDS)
+    by_item = matrix.transposed()
+    user_counts, item_counts = matrix.row_counts(), by_item.row_counts()
+    _totals.peel(
+        matrix.offsets, matrix.columns, by_item.offsets, by_item.columns, least,
+        user_counts, item_counts,
+    )  # fmt: skip
+    mask = np.repeat(user_counts >= least, matrix.row_counts())
+    mask &= (item_counts >= least)[matrix.columns]
+    if not mask.any():
         raise ValueError(f"the {least}-core is empty: no users and items have that many pairs")
-    mask = np.zeros(matrix.size, bool)
-    mask[places] = True
     return mask
 
 

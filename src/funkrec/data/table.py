@@ -10,6 +10,7 @@ import numpy as np
 
 from funkrec.core.frames import make_frame
 from funkrec.core.parallel import spans
+from funkrec.core.text import printable
 
 ROWS_SHOWN = 20
 
@@ -70,6 +71,7 @@ class Table:
 
     def __repr__(self) -> str:
         columns, rest = self._shown()
+        columns = [list(map(printable, cells)) for cells in columns]
         padded = [[cell.rjust(max(map(len, cells)) + 2) for cell in cells] for cells in columns]
         return "\n".join([*map("".join, zip(*padded, strict=True)), *[f"  {rest}"] * bool(rest)])
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from funkrec.core.arrays import extremes
 from funkrec.data.damping import Damping
-from funkrec.data.histories import Histories, Seen
+from funkrec.data.histories import Histories, RepeatedEvents, Seen
 from funkrec.data.ratings import Ratings
+from funkrec.data.repeats import repeated_events
+from funkrec.data.times import typical_time
 from funkrec.data.values import Scale, checked_scale
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR
@@ -26,6 +28,7 @@ class Trainset:
     user_vocabulary: Annotated[Vocabulary, "users"]
     item_vocabulary: Annotated[Vocabulary, "items"]
     seen: Annotated[Seen | None, "users", "items"]
+    repeats: Annotated[RepeatedEvents | None, "users", "items"]  # of interactions with times
     user_counts: Annotated[Rows[np.int64], "users"]
     item_counts: Annotated[Rows[np.int64], "items"]
     item_sums: Annotated[Rows[np.float64], "items"]  # of differences from the mean
@@ -38,6 +41,7 @@ class Trainset:
     has_empty_users: bool
     pairs_at_fit: int
     latest_time: float | None
+    typical_time: float  # shows what clock the times are on; 0 without any
     pairs_since_fit: int = 0  # that updates added or changed
 
     def __post_init__(self) -> None:
@@ -47,10 +51,15 @@ class Trainset:
     def of(cls, ratings: Ratings, with_times: bool, in_order: bool) -> Self:
         summary, user_counts = ratings.summary, ratings.matrix.row_counts()
         is_timed = (with_times or in_order) and ratings.times is not None
+        histories = Histories.of(ratings, in_order) if is_timed else Histories(ratings.matrix)
+        times, repeats = histories.times, None
+        if with_times and times is not None and not ratings.has_values:
+            repeats = RepeatedEvents.of(repeated_events(ratings, times))
         return cls(
             ratings.user_vocabulary,
             ratings.item_vocabulary,
-            Seen.of(Histories.of(ratings, in_order) if is_timed else Histories(ratings.matrix)),
+            Seen.of(histories),
+            repeats,
             Rows(user_counts),
             Rows(summary.item_counts),
             Rows(summary.item_sums),
@@ -63,11 +72,19 @@ class Trainset:
             has_empty_users=not user_counts.all(),
             pairs_at_fit=len(ratings),
             latest_time=extremes(np.asarray(ratings.times))[1] if is_timed else None,
+            typical_time=0.0 if times is None else typical_time(times),
         )
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.user_vocabulary), len(self.item_vocabulary)
+
+    def check_has_users(self) -> None:
+        if not len(self.user_vocabulary):
+            raise ValueError(
+                "this model was saved with users=False, so it serves only recommend_for "
+                "(recommend --liked, --rated or --history) and similar_items"
+            )
 
     def counts(self, side: str) -> Rows:
         return self.user_counts if side == "user" else self.item_counts

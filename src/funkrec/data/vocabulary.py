@@ -90,8 +90,8 @@ class Vocabulary:
 
     def find(self, ids: Ids) -> np.ndarray:
         """The index of each id, or -1."""
-        if not len(ids):
-            return np.empty(0, np.int32)
+        if not (len(ids) and len(self)):
+            return np.full(len(ids), -1, np.int32)
         if is_text(ids) != self.is_text:
             known, asked = ("strings", "integers") if self.is_text else ("integers", "strings")
             raise TypeError(

@@ -1,8 +1,11 @@
 """Writes tables, a piece at a time, as CSV, JSON, Parquet or a spreadsheet."""
 
+import io
 import json
 import re
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -102,9 +105,11 @@ def write_xlsx(pieces: Pieces, file: IO[bytes]) -> None:
         if (count := count + len(table)) > SHEET_ROWS:
             raise ValueError(f"a sheet holds only {SHEET_ROWS:,} rows: write .csv or .parquet")
         tables.append(table)
+    # XlsxWriter hides a failed write in an error of its own, and tries again when it is collected.
     with TemporaryDirectory() as folder:
+        packed = io.BytesIO()
         options = {"constant_memory": True, "tmpdir": folder, "nan_inf_to_errors": True}
-        with Workbook(file, options) as book:
+        with _as_os_errors(), Workbook(packed, options) as book:
             sheet, as_text = book.add_worksheet(), book.add_format({"num_format": "@"})
             header = [table.column_names for table in tables[:1]]
             for row, cells in enumerate(chain(header, *map(_sheet_rows, tables))):
@@ -117,6 +122,18 @@ def write_xlsx(pieces: Pieces, file: IO[bytes]) -> None:
                         sheet.write_rich_string(row, column, "<", "r", cell[2:], as_text)
                     else:
                         sheet.write_string(row, column, cell, as_text)
+        file.write(packed.getvalue())
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        yield
+    except FileCreateError as error:
+        traceback.clear_frames(error.args[0].__traceback__)  # lets its open zip file close now
+        raise error.args[0] from None
 
 
 def _sheet_rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:

@@ -77,6 +77,7 @@ class Estimator(Options):
     threads: int | None = None
 
     traits: ClassVar[Traits] = Traits()
+    _rates_by_item_means: ClassVar[bool] = False
     if TYPE_CHECKING:
         state: Any = field(init=False)
         trainset: Trainset = field(init=False)
@@ -184,6 +185,10 @@ class Estimator(Options):
         left_out = self.machine_options()
         return {name: one for name, one in self.get_params().items() if name not in left_out}
 
+    def _stored_params(self) -> dict[str, Any]:
+        """The options that a file or a pickle of the fitted model holds."""
+        return self.portable_params()
+
     def set_params(self, **options: Any) -> Self:
         """Change options. What was learnt with the old ones is dropped."""
         self.__dict__ = vars(replace(self, **options))
@@ -226,9 +231,9 @@ class Estimator(Options):
         if "state" not in vars(model):
             return vars(replace(model))
         fitted = {"threads": model.threads, "trainset": model.trainset, "state": model.state}
-        return model.portable_params() | fitted
+        return model._stored_params() | fitted
 
-    def for_sharing(self, trainset: Trainset | None = None) -> Self:
+    def _for_sharing(self, trainset: Trainset | None = None) -> Self:
         """With its shareable state, and without a table that describes people."""
         has_people = isinstance(self.get_params().get("people"), Catalog)
         private: Any = {"people": None} if has_people else {}
@@ -236,4 +241,8 @@ class Estimator(Options):
 
     def shareable(self) -> Any:
         """The state without anything from which one person's items could be read."""
+        return self.state
+
+    def _summarising_users(self) -> Any:
+        """The state, with whatever it needs to know of the users in all once their rows go."""
         return self.state

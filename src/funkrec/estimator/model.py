@@ -10,8 +10,8 @@ from funkrec.core.checks import check_choice, check_memory, check_whole
 from funkrec.core.errors import warn
 from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.data.ids import as_ids
-from funkrec.data.ratings import Ratings
-from funkrec.data.values import as_moments
+from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.data.times import as_moments, on_clock
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.estimator import Estimator
 from funkrec.estimator.scoring import Scoring
@@ -133,12 +133,16 @@ class Model(Estimator):
         if times is None:
             return self.rate_pairs(users, items)
         moments = as_moments(times)
+        if self.uses_times:
+            moments = on_clock(moments, self.trainset.typical_time, may_be_later=True)
+        moments[np.isnan(moments)] = self.trainset.latest_time or 0  # the present
         if len(moments) not in (1, len(users)) and len(users) != 1:
             raise ValueError(f"there are {len(users)} pairs but {len(moments)} times")
         return self.rate_at(*(one.copy() for one in np.broadcast_arrays(users, items, moments)))
 
     def find_pairs(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
         """The indices of pairs of ids, or -1."""
+        self.trainset.check_has_users()
         rows = self.trainset.user_vocabulary.find(as_ids(users, "user"))
         columns = self.trainset.item_vocabulary.find(as_ids(items, "item"))
         if len(rows) != len(columns):
@@ -158,6 +162,7 @@ class Model(Estimator):
     ) -> np.ndarray:
         """A prediction for every user and item; by default, for `user_ids` by `item_ids`."""
         model = self.settled() if users is None or items is None else self.pinned()
+        model.trainset.check_has_users()
         rows = _find(model.trainset.user_vocabulary, users)
         columns = _find(model.trainset.item_vocabulary, items)
         check_memory(f"{len(rows):,} x {len(columns):,} predictions", 4 * len(rows) * len(columns))
@@ -219,6 +224,7 @@ class Model(Estimator):
             users = named_users(items) if users is None else users
         model = self.settled() if users is None else self.pinned()
         trainset = model.trainset
+        trainset.check_has_users()
         ids = trainset.user_vocabulary.bulk if users is None else as_ids(users, "user")
         rows = (
             _find(trainset.user_vocabulary, None)
@@ -250,6 +256,7 @@ class Model(Estimator):
         if hasattr(ratings, "columns"):
             ratings = Ratings.from_frame(ratings)
         if isinstance(ratings, Ratings):
+            check_ratings("recommend_for", ratings)
             ids = ratings.user_vocabulary.bulk
             histories = many_histories(model.trainset, ratings, self.traits.reads_order)
         else:
@@ -307,6 +314,7 @@ class Model(Estimator):
     def explain(self, user: Any, item: Any) -> Any:
         """The `Reasons` behind an item's score in a known user's list. They add up to it."""
         model = self.pinned()
+        model.trainset.check_has_users()
         users, known = model.trainset.user_vocabulary, model.trainset.item_vocabulary
         query = Query(model.trainset, users.find_all([user]))
         parts = sorted(model.reasons(query, known.find_all([item])[0]), key=lambda part: -part[2])
@@ -314,11 +322,18 @@ class Model(Estimator):
         items = np.where(np.array(past) < 0, None, known.at(np.maximum(past, 0)).astype(object))  # type: ignore[call-overload]
         return Reasons(np.array(signals, object), items, np.array(contributions))
 
-    def save(self, path: PathLike, *, seen: bool = True) -> None:
-        """Write a safetensors file. `seen=False` leaves out who rated what, for sharing."""
+    def save(self, path: PathLike, *, seen: bool = True, users: bool = True) -> None:
+        """Write a safetensors file. By default it holds each user's history, so keep it private.
+
+        Args:
+            seen: False leaves out the histories. The file is smaller, but its factors still show
+                much of what each user rated.
+            users: False is for sharing. The file has no user's id or row, and nothing that was
+                learnt from fewer than 5 users. It serves `recommend_for` and `similar_items`.
+        """
         from funkrec.estimator.storage import save  # it loads safetensors
 
-        save(self, path, seen)
+        save(self, path, seen, users)
 
     def similar_items(self, items: Any, n: int = 10) -> Similar:
         """The n items most like each of these, never itself."""

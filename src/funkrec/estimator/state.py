@@ -31,7 +31,7 @@ def _with_rows(state: Any, change: Callable[[Rows, str], Rows]) -> Any:
     for name, hint in hints_of(type(state)).items():
         value = getattr(state, name)
         if isinstance(value, Rows):
-            changes[name] = change(value, _axis(hint))
+            changes[name] = change(value, axis_of(hint))
         elif _holds_rows(cast(Any, type(value))):
             changes[name] = _with_rows(value, change)
     return replace(state, **changes)
@@ -64,7 +64,7 @@ def widened(state: Any, places: list[np.ndarray], trainset: Trainset) -> Any:
     return _with_rows(state, spread)
 
 
-def _axis(hint: Any) -> str:
+def axis_of(hint: Any) -> str:
     return get_args(hint)[1] if get_origin(hint) is Annotated else ""
 
 

@@ -6,17 +6,18 @@ from typing import Any
 from funkrec.core.hints import hints_of
 from funkrec.data.trainset import Trainset
 from funkrec.estimator.estimator import OUTSIDE, Estimator, stored_name
+from funkrec.estimator.sharing import without_histories, without_users
 from funkrec.files.archive import Guard, write_archive
 from funkrec.files.atomic import PathLike
 from funkrec.files.codec import Decoder, to_tree
 
 
-def save(model: Estimator, path: PathLike, seen: bool) -> None:
+def save(model: Estimator, path: PathLike, seen: bool, users: bool) -> None:
     model, name = model.settled(), type(model).__name__
-    if not seen:
-        if model.traits.needs_seen:
-            raise ValueError(f"{name} works from who rated what, and cannot be saved without it")
-        model = model.for_sharing(replace(model.trainset, seen=None, latest_time=None))
+    if not users:
+        model = without_users(model)
+    elif not seen:
+        model = without_histories(model)
     content = to_tree(model) | {"trainset": to_tree(model.trainset)}
     if content["model"].startswith(OUTSIDE):
         content["module"] = type(model).__module__  # only to tell apart classes of one name
@@ -33,7 +34,7 @@ def save(model: Estimator, path: PathLike, seen: bool) -> None:
 @to_tree.register
 def _(model: Estimator) -> dict[str, Any]:
     """Without its trainset, which the models within a model share."""
-    options = {name: to_tree(value) for name, value in model.portable_params().items()}
+    options = {name: to_tree(value) for name, value in model._stored_params().items()}
     return {"model": stored_name(type(model)), "options": options, "state": to_tree(model.state)}
 
 

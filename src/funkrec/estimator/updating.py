@@ -21,7 +21,10 @@ def absorbed(model: Any, trainset: Trainset, changes: Changes) -> Any:
 
 
 def update(target: Any, ratings: Ratings) -> None:
-    check_ratings("update", ratings)
+    check_ratings("update", ratings, may_be_empty=True)
+    target.trainset.check_has_users()
+    if not len(ratings):
+        return
 
     def updated(model: Any) -> Any:
         trainset, changes = with_ratings(model.trainset, ratings)

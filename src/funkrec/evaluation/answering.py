@@ -4,7 +4,7 @@ Both take users and items by their indices in the test data.
 """
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from funkrec.linalg.csr import sort_triplets
 from funkrec.ranking.new_people import many_histories
 from funkrec.ranking.query import Query
 from funkrec.ranking.results import Recommendations
+
+if TYPE_CHECKING:
+    from funkrec.files.answers import Answers
 
 FEWEST_TO_TELL = 20  # rows, that chance will not all make right
 SAMPLE = 1000  # rows that show what finished answers are
@@ -82,7 +85,9 @@ class Asked(Answering):
     def __init__(self, model: Model, test: Ratings, history: Ratings | None) -> None:
         super().__init__(trainset := model.trainset, test)
         self.model, self._lines = model, np.full(len(self.users), -1, np.int32)
-        if history is not None:
+        if history is None:
+            trainset.check_has_users()
+        else:
             is_known = trainset.item_vocabulary.match(history.item_vocabulary) >= 0
             if not is_known.any():
                 raise ValueError("the model knows none of the items in the histories")
@@ -131,46 +136,69 @@ class Asked(Answering):
         return best
 
 
+def precomputed(given: Any) -> "Answers":
+    """Recommendations or predictions in any form, read once."""
+    from funkrec.files.answers import Answers, read_answers  # it loads PyArrow
+
+    if isinstance(given, Recommendations):  # they are in order; with diversity, scores may rise
+        given = {"user": given["user"], "item": given.items}
+    return given if isinstance(given, Answers) else read_answers(given)
+
+
 class Finished(Answering):
     """Lists or predictions in a frame, a result or a file."""
 
     def __init__(self, given: Any, test: Ratings, train: Ratings | None) -> None:
         super().__init__(None if train is None else Trainset.of(train, False, False), test)
-        self._given = given
-
-    def _read(self, wanted: list[str]) -> Any:
-        from funkrec.files.answers import read_answers  # it loads PyArrow
-
-        return read_answers(self._given, wanted)
+        self._events, self._numbers = precomputed(given)
 
     @cached_property
     def has_only_predictions(self) -> bool:
         """Whether it has numbers for test pairs alone, or a prediction for every one."""
-        if isinstance(self._given, Recommendations) or self._listed.kind in (None, "rank"):
+        if not self._numbers or "rank" in self._numbers:
             return False
-        (events, kind), test, first = self._listed, self.test, slice(SAMPLE)
+        events, test, first = self._events, self.test, slice(SAMPLE)
         users = places_in(test.user_vocabulary, events.user_vocabulary)[events.user_indices[first]]
         items = places_in(test.item_vocabulary, events.item_vocabulary)[events.item_indices[first]]
         if (test.matrix.locate(users, items) >= 0).all():
             return True
-        return kind == "prediction" and not np.isnan(self._at_test_pairs(events)).any()
+        if "prediction" not in self._numbers:
+            return False
+        return not np.isnan(self._at_test_pairs(self._numbers["prediction"])).any()
 
-    @cached_property
-    def _listed(self) -> Any:
-        is_in_order = isinstance(self._given, Recommendations)  # with diversity, scores may rise
-        return self._read([] if is_in_order else ["rank", "prediction", "score", "rating"])
+    def _sort_keys(self) -> tuple[str, list[np.ndarray]]:
+        """The kind of column that orders each list, and its numbers with the best lowest."""
+        if not self._numbers:
+            return "rank", []
+        (kind, numbers), *_ = self._numbers.items()
+        if kind != "third column":
+            return kind, [numbers if kind == "rank" else -numbers]
+        # Without a name, whole numbers may be ranks or scores. Either fits a list that is in order.
+        order = self._events.user_indices.argsort(kind="stable")
+        steps = np.diff(numbers[order])[np.diff(self._events.user_indices[order]) == 0]
+        if (numbers != np.rint(numbers)).any() or (steps <= 0).all():
+            return "score", [-numbers]
+        if (steps > 0).all():
+            return "rank", [numbers]
+        raise ValueError(
+            "the lists are in no order, and their third column may hold ranks or scores: "
+            "add a header, such as user,item,rank or user,item,score"
+        )
 
     @cached_property
     def listable(self) -> Vocabulary:
-        listed = self._listed.events.item_vocabulary
+        listed = self._events.item_vocabulary
         return self.trainset.item_vocabulary.extended(listed) if self.trainset else listed
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where each test user's list starts, its length, and the items of all the lists."""
-        (events, kind), test_users = self._listed, self.test.user_vocabulary
+        events, test_users = self._events, self.test.user_vocabulary
         users, items = events.user_indices, events.item_indices
-        keys = [] if kind is None else [events.values if kind == "rank" else -events.values]
+        kind, keys = self._sort_keys()
+        if any(np.isnan(key).any() for key in keys):
+            user = events.user_vocabulary.at(users[np.isnan(keys[0])][:1]).item()
+            raise ValueError(f"an item in the list of the user {user!r} has no {kind}")
         is_same = users[1:] == users[:-1]
         firsts = np.append(0, np.flatnonzero(~is_same) + 1)
         is_grouped = len(firsts) == len(events.user_vocabulary)
@@ -211,10 +239,9 @@ class Finished(Answering):
     @cached_property
     def _predicted(self) -> np.ndarray:
         """For each test pair. A column named rating may be the prediction, or the truth."""
-        for wanted in (["prediction"], ["rating"], ["score"]):
-            events, kind = self._read(wanted)
-            if kind is not None:
-                found = self._at_test_pairs(events)
+        for kind in ("prediction", "stated rating", "score", "third column"):
+            if kind in self._numbers:
+                found = self._at_test_pairs(self._numbers[kind])
                 is_truth = len(found) > FEWEST_TO_TELL and (found == self.test.values).all()
                 if not is_truth:
                     return found
@@ -223,10 +250,11 @@ class Finished(Answering):
             "numbers than the true ratings"
         )
 
-    def _at_test_pairs(self, events: Any) -> np.ndarray:
-        sides, test = (events.user_vocabulary, events.item_vocabulary), self.test
+    def _at_test_pairs(self, numbers: np.ndarray) -> np.ndarray:
+        events, test = self._events, self.test
+        sides = events.user_vocabulary, events.item_vocabulary
         pairs = events.user_indices, events.item_indices
-        matrix, _ = sort_triplets(*pairs, events.values, (len(sides[0]), len(sides[1])))
+        matrix, _ = sort_triplets(*pairs, numbers, (len(sides[0]), len(sides[1])))
         if repeats := len(events) - matrix.size:
             warn(
                 f"{repeats:,} prediction(s) are for a pair that comes again, whose last one counts"

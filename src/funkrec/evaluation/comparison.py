@@ -10,7 +10,7 @@ import numpy as np
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.model import Model
-from funkrec.evaluation.answering import Finished
+from funkrec.evaluation.answering import Finished, precomputed
 from funkrec.evaluation.judging import Judgement, judge
 from funkrec.evaluation.metrics import parse_metrics
 from funkrec.evaluation.protocols import Fold, Protocol
@@ -68,6 +68,9 @@ def compare(
             plan.test is None or hasattr(model, "fit") or callable(model)
         ):
             raise TypeError("compare takes models or what wrap gives; finished lists need test=")
+    named = {
+        name: one if isinstance(one, Model) else precomputed(one) for name, one in named.items()
+    }
     has_values = ratings.has_values and (plan.test is None or plan.test.has_values)
 
     def answers(model: Any) -> tuple[bool, bool]:
@@ -165,5 +168,5 @@ def _gathered(
     if unknown >= 0.005:
         facts.append(f"{unknown * 100:.0f} % of the test rows have a new id")
     described = "; ".join(facts)
-    libraries = [one.library for one in models.values() if hasattr(type(one), "library")]
+    libraries = {name: one.library for name, one in models.items() if hasattr(type(one), "library")}
     return Comparison(results, metrics, judgements, described, libraries, protocol.seed)

@@ -1,5 +1,7 @@
 """Whether a figure, or a difference, is more than the luck of which users were tested."""
 
+from itertools import combinations
+
 import numpy as np
 
 from funkrec.evaluation.metrics import Metric
@@ -44,6 +46,20 @@ def paired_p(these: np.ndarray, those: np.ndarray) -> float:
         return float(not differences.any())
     t = differences.sum() / np.sqrt(spread * users / (users - 1))
     return float(2 * stdtr(users - 1, -abs(t)))
+
+
+def against_best(sums: list[np.ndarray | None], best: int) -> np.ndarray:
+    """Each model's p-value against the best, or NaN.
+
+    The best was picked from the same data, so any pair of models could have been the one tested.
+    The correction therefore counts all pairs.
+    """
+    p_values = np.full((len(sums), len(sums)), np.nan)
+    for (first, these), (second, those) in combinations(enumerate(sums), 2):
+        if these is not None and those is not None:
+            p_values[first, second] = paired_p(these, those)
+    corrected = holm(p_values.ravel()).reshape(p_values.shape)
+    return np.fmin(corrected[best], corrected[:, best])
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

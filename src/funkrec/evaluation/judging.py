@@ -138,9 +138,10 @@ def _check(judged: Any, answering: Answering, metrics: dict[str, Metric]) -> Non
     trainset, test = answering.trainset, answering.test
     if any(not metric.k for metric in metrics.values()):
         if isinstance(judged, Model) and not judged.predicts_ratings:
-            raise ValueError(
-                f"{judged!r} does not predict ratings: use a list metric such as ndcg@10"
-            )
+            advice = "use a list metric such as ndcg@10"
+            if hasattr(type(judged), "library"):
+                advice += ", or wrap it with predicts_ratings=True"
+            raise ValueError(f"{judged!r} does not predict ratings: {advice}")
         if not ((trainset or test).has_values and test.has_values):
             raise ValueError("an error needs ratings in both the training and the test data")
     for name, metric in metrics.items():
@@ -293,9 +294,9 @@ def _judge_listed(judgement: Judgement, trainset: Any, users: np.ndarray, best: 
     for name, (kind, k) in judgement.metrics.items():
         if kind == "coverage":
             listings = np.bincount(best[:, :k].ravel() + 1, minlength=trainset.shape[1] + 1)
-            judgement.listings[name] = (
-                judgement.listings.get(name, 0) + listings[1:][: trainset.shape[1]]
-            )
+            # Only of the training data's items, since a catalogue's others differ between models.
+            listings = listings[1:][: trainset.shape[1]][trainset.item_counts.whole > 0]
+            judgement.listings[name] = judgement.listings.get(name, 0) + listings
         elif kind in OF_ITEMS:
             values = OF_ITEMS[kind](best[:, :k], trainset)
             judgement.sums[name][:, users] = np.nan_to_num(values), values == values

@@ -9,7 +9,7 @@ import numpy as np
 from funkrec.core.checks import check_choice, check_share, check_whole
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.splits import SplitBy
-from funkrec.data.values import as_moments
+from funkrec.data.times import as_moments
 
 FOLDS = 5
 HELD_OUT = {

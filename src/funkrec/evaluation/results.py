@@ -17,6 +17,8 @@ from funkrec.evaluation.metrics import Metric, parse_metrics
 
 Folds = dict[str, np.ndarray]
 TIMES = ("fit_seconds", "test_seconds")
+RANKER_MARK = "\N{DAGGER}"
+RANKER_NOTE = f"{RANKER_MARK} is the time of funkrec's ranker, and not of the library's own lists."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,15 +26,15 @@ class Comparison(Table):
     """A row per model. `comparison[name]` is that model's result from `cross_validate`.
 
     Each metric has its mean over the folds; the ends `_low` and `_high` of a 95 % bootstrap
-    interval over users; `_p`, from a paired test against the best model with Holm's correction;
-    and `_std` over the folds, if there are several.
+    interval over users; `_p`, from a paired test against the best model, with Holm's correction
+    for all pairs of models; and `_std` over the folds, if there are several.
     """
 
     results: dict[str, Folds]
     metrics: list[str]
     judgements: dict[str, list[Judgement]]
     protocol: str
-    libraries: list[str]  # whose versions matter, besides funkrec's
+    libraries: dict[str, str]  # of each wrapped model, by its name
     seed: int
 
     def __getitem__(self, key: Any) -> Any:
@@ -105,16 +107,7 @@ class Comparison(Table):
 
     def _p_values(self, name: str, merits: np.ndarray) -> np.ndarray:
         sums = [one.get(name) for one in self._balanced.values()]
-        best = sums[np.nan_to_num(merits, nan=-np.inf).argmax()]
-        pairs = [(one, best) for one in sums]
-        return inference.holm(
-            np.array(
-                [
-                    np.nan if a is None or b is None or a is b else inference.paired_p(a, b)
-                    for a, b in pairs
-                ]
-            )
-        )
+        return inference.against_best(sums, int(np.nan_to_num(merits, nan=-np.inf).argmax()))
 
     @cached_property
     def _activity(self) -> np.ndarray:
@@ -201,22 +194,36 @@ class Comparison(Table):
         from importlib.metadata import packages_distributions, version
 
         packages = packages_distributions() if self.libraries else {}
-        names = ["numpy", *(one for name in self.libraries for one in packages.get(name, ()))]
+        names = [
+            "numpy",
+            *(one for name in self.libraries.values() for one in packages.get(name, ())),
+        ]
         versions = [f"funkrec {import_module('funkrec').__version__}"]
         versions += [f"{name} {version(name)}" for name in dict.fromkeys(names)]
         marks = ""
         if len(self.results) > 1:
-            test = "paired t-test over users with Holm's correction, p < 0.05"
+            test = "paired t-test over users with Holm's correction for all pairs, p < 0.05"
             marks = f"* differs from the best ({test}). "
             if any("coverage" in one for one in self.metrics):
                 marks += "Coverage is not tested. "
+        if self._ranked_by_us:
+            marks += f"{RANKER_NOTE} "
         return (
             f"Protocol: {self.protocol}. Brackets hold 95 % bootstrap intervals over users. {marks}"
             f"Python {platform.python_version()}, {', '.join(versions)}."
         )
 
+    @property
+    def _ranked_by_us(self) -> list[bool]:
+        """For each model, whether it is wrapped; or nothing, if no such model was timed."""
+        is_timed = self.libraries and "test_seconds" in self._columns
+        return [name in self.libraries for name in self.results] if is_timed else []
+
     def cells(self) -> typesetting.Cells:
-        return typesetting.cells_of(self._columns, self._parsed)
+        cells = typesetting.cells_of(self._columns, self._parsed)
+        for row in np.flatnonzero(self._ranked_by_us):
+            cells["Test (s)"][row] = cells["Test (s)"][row]._replace(rest=RANKER_MARK)
+        return cells
 
     def to_markdown(self) -> str:
         """A table with the best figures in bold, and its caption."""
@@ -227,6 +234,5 @@ class Comparison(Table):
         return typesetting.latex(self.cells(), self.caption())
 
     def _shown(self) -> tuple[list[list[str]], str]:
-        return [
-            [title, *(cell.text for cell in cells)] for title, cells in self.cells().items()
-        ], ""
+        columns = [[title, *(cell.text for cell in cells)] for title, cells in self.cells().items()]
+        return columns, RANKER_NOTE if self._ranked_by_us else ""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core.text import printable
 from funkrec.evaluation.inference import LEVEL
 from funkrec.evaluation.metrics import Metric, title_of
 
@@ -18,6 +19,7 @@ LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",  # after a line's end, these would be read as its options
     "*": "{*}",
+    "\N{DAGGER}": r"\dag{}",
 }
 
 
@@ -69,9 +71,13 @@ def _lines(cells: Cells, escape: Callable[[str], str], bold: str) -> list[list[s
     return [list(map(escape, cells)), *(list(map(written, row)) for row in rows)]
 
 
+def _one_line(text: str) -> str:
+    return printable(re.sub(r"\s", " ", text))
+
+
 def markdown(cells: Cells, caption: str) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", re.sub(r"\s", " ", text))
+        return re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", _one_line(text))
 
     header, *rows = _lines(cells, escape, "**%s**")
     rule = ["---", *["---:"] * (len(header) - 1)]
@@ -83,7 +89,7 @@ def markdown(cells: Cells, caption: str) -> str:
 
 def latex(cells: Cells, caption: str) -> str:
     def escape(text: str) -> str:
-        return "".join(LATEX.get(one, one) for one in re.sub(r"\s", " ", text))
+        return "".join(LATEX.get(one, one) for one in _one_line(text))
 
     header, *rows = (" & ".join(row) + r" \\" for row in _lines(cells, escape, r"\textbf{%s}"))
     lines = [

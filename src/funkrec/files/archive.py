@@ -20,7 +20,7 @@ from funkrec.files.atomic import PathLike, replacing
 from funkrec.files.migrations import MIGRATIONS
 
 KEY = "funkrec"
-VERSIONS = {"model": 3, "store": 2, "checkpoint": 1}
+VERSIONS = {"model": 4, "store": 2, "checkpoint": 2}
 INDEX = "index.safetensors"  # the archive in a store's folder
 PIECE_SUMS = "$piece_sums"
 DTYPES = {

@@ -99,6 +99,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
         draft.replace(target)
 
 
+@contextmanager
+def changing(path: PathLike) -> Iterator[None]:
+    """Wait until no other run is between reading this file and replacing it."""
+    from filelock import FileLock  # slow to load
+
+    target = check_target(path)
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        yield
+
+
 def flush_to_disk(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())

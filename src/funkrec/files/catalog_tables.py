@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from funkrec.core.arrays import offsets_of
+from funkrec.core.text import listing
 from funkrec.data.tables import cells
 from funkrec.data.tables.columns import Column, doubt_header, given_positions, names_in
 from funkrec.data.tables.frames import frame_source
@@ -52,6 +53,8 @@ class CatalogReader(TableOptions):
     def hint(self, keyword: str, flag: str) -> str:
         if self.is_tags and flag == "encoding":
             return "tags_encoding= (--tags-encoding)"
+        if self.what == "item" and flag == "label-column":
+            return "labels= (--label-column)"
         if self.what == "user" and flag in ("quotes", "no-quotes", "decimal"):
             return keyword
         return f"{keyword} (--{'items' if self.what == 'item' else 'people'}-{flag})"
@@ -112,7 +115,7 @@ class CatalogReader(TableOptions):
                 found[role] = place
         if "item" not in found:
             way_out = "call it item" if self.is_tags else "name it with item= (--items-id-column)"
-            raise ValueError(f"no item column among {table.header}: {way_out}")
+            raise ValueError(f"no item column among {listing(table.header or [])}: {way_out}")
         if table.header and not self.is_header(table.header):
             doubt_header(table)
         return found

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import numpy as np
 
 from funkrec.core.hints import hints_of
-from funkrec.data.histories import Histories, Seen
+from funkrec.data.histories import Histories, RepeatedEvents, Seen
 from funkrec.data.ids import Texts
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.files.archive import Guard
@@ -65,7 +65,10 @@ class Decoder:
         expected = tuple(
             size if key is None else self.sizes.setdefault(key, size) for key, size in named
         )
-        if value is ... or 0 in shape or shape != expected or len(shape) != len(dimensions):
+        is_empty = any(
+            size == 0 for key, size in zip(dimensions, shape, strict=False) if key != "users"
+        )
+        if value is ... or is_empty or shape != expected or len(shape) != len(dimensions):
             raise ValueError(f"{name} has the wrong type or shape")
         return value
 
@@ -73,8 +76,8 @@ class Decoder:
         kind, arguments = get_origin(hint) or hint, get_args(hint)
         if kind is Rows:
             return Rows(node, self.guards.pop(id(node), None))
-        if kind is Seen:
-            return self._seen(node)
+        if kind in (Seen, RepeatedEvents):
+            return self._seen(node, kind)
         if isinstance(node, np.ndarray):
             self.guards.pop(id(node), lambda: None)()
             return node
@@ -103,12 +106,12 @@ class Decoder:
             value.check()
         return value
 
-    def _seen(self, node: dict[str, Any]) -> Seen:
+    def _seen(self, node: dict[str, Any], kind: type[Seen]) -> Seen:
         """Its entries are checked as they are used."""
         matrix = node["matrix"] | {"offsets": self.decode(node["matrix"]["offsets"], np.ndarray)}
         parts = matrix["columns"], matrix["values"], node["times"], node["steps"]
         guards = [self.guards.pop(id(part)) for part in parts if id(part) in self.guards]
-        return Seen.from_file(Histories(CSR(**matrix), node["times"], node["steps"]), guards)
+        return kind.from_file(Histories(CSR(**matrix), node["times"], node["steps"]), guards)
 
 
 def _fits(node: Any, hint: Any) -> bool:

@@ -2,25 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from funkrec.core.checks import MAX_LINE_BYTES
-from funkrec.core.errors import warn
+from funkrec.core.errors import NoRowsError, warn
 from funkrec.data.formulas import restored
-from funkrec.data.tables.source import NUMBER, Piece, Source, TableOptions
+from funkrec.data.tables.source import NUMBER, Layout, Piece, Source, TableOptions
 from funkrec.files.dialects import FOR_QUOTE, Dialect, Mended, Row, choose_dialect, usual_width
 from funkrec.files.unpacking import count_lines
 
 HEAD_LINES = 500
+COMMENT = re.compile("#+|%+|//")
 ITEM_HEADING = re.compile(rb"^([^\s,;:]+):[ \t]*$", re.MULTILINE)
-
-
-class NoRowsError(ValueError):
-    """A file without data, which is no fault in one part of a data set."""
 
 
 def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool) -> Source:
@@ -38,12 +37,16 @@ def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool
         hinted, texts = ",", _headings_as_rows(texts)
     first = next(texts)
     head = b"\n".join(first.split(b"\n", HEAD_LINES)[:HEAD_LINES]) + b"\n"
-    if is_sheet:
-        dialect = Dialect(",", True)
-    elif hinted and (is_netflix or not options.separator):
-        dialect = Dialect(hinted, options.quotes)
-    else:
-        dialect = choose_dialect(head, options)
+
+    def dialect_for(layout: Layout) -> Dialect:
+        if is_sheet:
+            return Dialect(",", True)
+        if hinted and (is_netflix or not options.separator):
+            return Dialect(hinted, options.quotes)
+        return choose_dialect(head, options, layout)
+
+    options.see_head(lambda layout: [row.cells for row in dialect_for(layout).first_rows(head)])
+    dialect = dialect_for(options.layout)
 
     def no_rows(problem: str) -> ValueError:
         if len(first) < len(head) and not next(texts, b""):
@@ -75,7 +78,7 @@ def read_delimited(texts: Iterator[bytes], options: TableOptions, is_sheet: bool
     parser = Parser(dialect, 0 if options.layout == "lists" else width, options, not is_sheet)
     pieces = parser.pieces(body, line + skipped, is_netflix)
     if options.layout == "lists":
-        return Source(None, 2, [], pieces, True)
+        return Source(header and [header[0], "items"], 2, first_rows, pieces, True)
     first_rows = [row for row in first_rows if len(row) == width] or [[""] * width]
     source = Source(header, width, first_rows, pieces, True)
     source.form = "netflix" if is_netflix else "sheet" if is_sheet else "table"
@@ -93,8 +96,19 @@ def _after_lines(texts: Iterator[bytes], count: int) -> bytes:
     return first
 
 
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith(("#", "%", "//"))
+def _is_comment(row: list[str], rows: list[list[str]], is_ragged: bool) -> bool:
+    """A line with a comment's mark is data if the mark starts an id and the rest fits the table."""
+    if not (mark := COMMENT.match(row[0])):
+        return False
+    if not row[0][mark.end() :][:1].strip():
+        return True
+
+    def shape(cells: list[str]) -> Any:
+        are_numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells[1:]]
+        return set(are_numbers) if is_ragged else are_numbers
+
+    data = [other for other in rows if not COMMENT.match(other[0])] or rows[-1:]
+    return shape(row) not in map(shape, data)
 
 
 def _are_row_names(rows: list[list[str]]) -> bool:
@@ -110,9 +124,10 @@ def _find_start(table: list[Row], options: TableOptions) -> tuple[list[str] | No
         return any(NUMBER.fullmatch(cell) for cell in row)
 
     rows, width = [row.cells for row in table], usual_width(table)
+    is_comment = partial(_is_comment, rows=rows, is_ragged=options.layout == "lists")
     reach = 20 if options.skip_lines is None else 0  # how many rows may lie above the table
     if options.layout == "lists":
-        start = next((n for n, row in enumerate(rows[:reach]) if not _is_comment(row)), 0)
+        start = next((n for n, row in enumerate(rows[:reach]) if not is_comment(row)), 0)
         return (rows[start], start + 1) if options.is_header(rows[start]) else (None, start)
     # What pandas writes above unnamed columns. Decimals below it show that it is not data.
     is_numbering = rows[0] == list(map(str, range(width))) and min(width, len(rows)) > 2
@@ -124,10 +139,10 @@ def _find_start(table: list[Row], options: TableOptions) -> tuple[list[str] | No
             break  # data has begun
         if options.is_header(row) and (len(row) > 1 or not number):
             return row, number + 1
-        like_data += len(row) == width and all(row) and not _is_comment(row)
+        like_data += len(row) == width and all(row) and not is_comment(row)
     for number, row in enumerate(rows):
         is_lone = sum(map(bool, row)) == 1 < width
-        is_title = _is_comment(row) or is_lone or (len(row) != width and not has_numbers(row))
+        is_title = is_comment(row) or is_lone or (len(row) != width and not has_numbers(row))
         if not is_title or not reach:
             is_unknown_header = not has_numbers(row) and any(map(has_numbers, rows[number:][:2]))
             return (row, number + 1) if is_unknown_header else (None, number)

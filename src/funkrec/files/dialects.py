@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from funkrec.core.checks import MAX_LINE_BYTES
-from funkrec.data.tables.source import TableOptions
+from funkrec.data.tables.source import Layout, TableOptions
 from funkrec.kernels import _quotes
 
 SEPARATORS = ["::", "\t", ";", ",", "|"]  # on a tie, the earlier one wins
@@ -20,7 +20,8 @@ FOR_QUOTE = "\x1a"  # the kernel's stand-in for a quote that is part of the text
 SPACED_NUMBERS = rb"(?m)^\d+:? +\[?\d"
 HEAD_ROWS = 200
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+# A quoted cell of many lines is followed for as long as the longest line, and one piece more.
+csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
 
 
 class Mended(NamedTuple):
@@ -105,7 +106,7 @@ def usual_width(rows: list[Row]) -> int:
     return Counter([width for width in widths if width > 1] or widths).most_common(1)[0][0]
 
 
-def choose_dialect(head: bytes, options: TableOptions) -> Dialect:
+def choose_dialect(head: bytes, options: TableOptions, layout: Layout) -> Dialect:
     if options.separator is not None:
         separator = options.separator.replace("\\t", "\t")
         if separator != "::" and (len(separator.encode()) != 1 or separator in '"\n\r'):
@@ -118,14 +119,14 @@ def choose_dialect(head: bytes, options: TableOptions) -> Dialect:
             for row in dialect.first_rows(head):
                 widths[len(row.cells)] += row.length * (len(row.cells) > 1)
         # "::" hardly occurs by chance, so a few rows of another width do not speak against it.
-        if dialect.separator == "::" or options.layout == "lists":
+        if dialect.separator == "::" or layout == "lists":
             return widths.total()
         return max(widths.values(), default=0)
 
     first_line = head.lstrip().partition(b"\n")[0].decode()
     if first_line.isidentifier() and options.is_header([first_line]):  # the only column's name
         return Dialect("\t", options.quotes)
-    if options.layout == "lists" and 2 * len(re.findall(SPACED_NUMBERS, head)) >= head.count(b"\n"):
+    if layout == "lists" and 2 * len(re.findall(SPACED_NUMBERS, head)) >= head.count(b"\n"):
         return Dialect(SPACES, options.quotes)  # whatever parts the further items
     scores = {name: agreeing_lines(Dialect(name, options.quotes)) for name in [*SEPARATORS, SPACES]}
     best = max(SEPARATORS, key=scores.__getitem__)

@@ -16,6 +16,12 @@ from funkrec.files.archive import INDEX
 from funkrec.files.atomic import PathLike
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# What marks each one's folder, and how its own library reads it.
+TABLE_FORMATS = {
+    "Delta Lake": ("_delta_log", "deltalake.DeltaTable(path).to_pyarrow_table()"),
+    "Iceberg": ("metadata/*.metadata.json", "PyIceberg's table.scan().to_arrow()"),
+    "Hudi": (".hoodie", "Hudi's own reader or Spark"),
+}
 
 
 def is_store(path: PathLike) -> bool:
@@ -29,6 +35,8 @@ def parts_of(path: PathLike) -> list[PathLike]:
         return [path]
     if is_store(folder):
         raise ValueError(f"{path} is a store: give it alone, and in Python to open_store")
+    for around in folder.absolute().parents:
+        _refuse_table_formats(around)
     if not (parts := list(_files_in(folder))):
         raise ValueError(f"{path}: the folder holds no files")
     return [*parts]
@@ -38,9 +46,20 @@ def _files_in(folder: Path) -> Iterator[Path]:
     def order(path: Path) -> str:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
+    _refuse_table_formats(folder)
     for path in sorted(folder.iterdir(), key=order):
         if "=" in path.name or not path.name.lower().startswith((".", "_", "readme")):
             yield from _files_in(path) if path.is_dir() else [path]
+
+
+def _refuse_table_formats(folder: Path) -> None:
+    """Their files still hold the rows that were deleted or replaced; only their logs tell."""
+    for name, (mark, reader) in TABLE_FORMATS.items():
+        if any(folder.glob(mark)):
+            raise ValueError(
+                f"{folder} is a table of {name}, whose files also hold deleted rows. Read it with "
+                f"{reader}, and give that to Ratings.from_frame or write it as Parquet"
+            )
 
 
 def with_partitions(source: Source, path: PathLike) -> Source:

@@ -12,12 +12,13 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from funkrec.core.errors import NoRowsError
 from funkrec.data.tables.frames import typed_source
 from funkrec.data.tables.source import Source, TableOptions
 from funkrec.files.atomic import PathLike
-from funkrec.files.delimited import NoRowsError, read_delimited
+from funkrec.files.delimited import read_delimited
 from funkrec.files.folders import with_partitions
-from funkrec.files.json_lines import read_json_lines
+from funkrec.files.json_lines import read_json_array, read_json_lines
 from funkrec.files.unpacking import SPREADSHEETS, STANDARD_INPUT, opened, sheet_as_csv, text_pieces
 
 PIECE_ROWS = 1 << 18
@@ -49,7 +50,8 @@ def named_errors(name: PathLike | None) -> Iterator[None]:
     try:
         yield
     except (ValueError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{name}: {error}" if name else error) from error
+        kind = NoRowsError if isinstance(error, NoRowsError) else ValueError
+        raise kind(f"{name}: {error}" if name else error) from error
     except OSError as error:
         if error.errno:
             raise
@@ -61,15 +63,17 @@ def _source_of(stream: IO[bytes], ending: str, options: TableOptions) -> Source:
         return _read_parquet(stream, options)
     if ending in SPREADSHEETS:
         return read_delimited(text_pieces(sheet_as_csv(stream), options, "utf-8"), options, True)
-    texts = text_pieces(stream, options, options.encoding)
+    texts = text_pieces(stream, options, options.encoding, may_be_one_line=ending == ".json")
     first = next(texts, b"")
     texts = chain([first], texts)
     if first.startswith(MATRIX_MARKET):
         return _read_matrix_market(b"".join(texts))
+    if re.match(rb'\s*\[\s*({\s*"|]\s*$)', first):
+        return read_json_array(b"".join(texts))
     if re.match(rb'\s*{\s*"', first) or ending in (".jsonl", ".ndjson"):
         return read_json_lines(texts, options)
-    if ending == ".json":
-        raise ValueError("JSON is read with one object on each line (JSON Lines)")
+    if ending == ".json" and first.strip():
+        raise ValueError("JSON is read as an array of objects, or with one object on each line")
     return read_delimited(texts, options, False)
 
 

@@ -49,14 +49,14 @@ def read_history(
     reader, is_path = HistoryReader(**options), isinstance(source, str | os.PathLike)
     batches = list(batches_of_files(reader, source) if is_path else reader.frame_batches(source))
     events = reader.assemble(batches, from_file=is_path)
-    if len(events.user_vocabulary) > 1:
+    if len(events.user_vocabulary) > 1 and reader.user is not False:
         raise ValueError(
             f"a history is one person's, and this has {len(events.user_vocabulary):,} users; "
             "user=False (--no-users) takes all rows as one person's"
         )
     years = [""] * len(events)
-    if all(batch.years is not None for batch in batches):
-        written = join_ids([as_text(batch.years).fill_null("") for batch in batches])
+    if all("year" in batch.extras for batch in batches):
+        written = join_ids([as_text(batch.extras["year"]).fill_null("") for batch in batches])
         years = [year[:4] * year[:4].isdecimal() for year in written.to_pylist()]
     items = events.items.tolist()
     texts, has_titles = list(map(str, items)), reader.findings.has_titles

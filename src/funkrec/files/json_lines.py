@@ -1,7 +1,7 @@
-"""JSON Lines as a `Source`."""
+"""JSON Lines, or a JSON array of objects, as a `Source`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -9,11 +9,29 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funkrec.core.errors import warn
-from funkrec.data.tables.frames import as_column, first_rows_of
+from funkrec.core.errors import NoRowsError, warn
+from funkrec.data.tables.frames import as_column, first_rows_of, typed_source
 from funkrec.data.tables.source import Piece, Source, TableOptions
-from funkrec.files.delimited import NoRowsError
 from funkrec.files.unpacking import count_lines
+
+
+def read_json_array(text: bytes) -> Source:
+    try:
+        records = json.loads(text)
+    except RecursionError:
+        raise ValueError("its JSON is nested too deeply") from None
+    if not records:
+        raise NoRowsError("the array is empty")
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise ValueError(f"row {number} is not a JSON object: {str(record)[:80]!r}")
+    table = _table_of(records, None)
+    return typed_source(table.schema, [table], 1)
+
+
+def _table_of(records: list[dict[str, Any]], names: Iterable[str] | None) -> pa.Table:
+    names = dict.fromkeys(chain.from_iterable(records)) if names is None else names
+    return pa.table({name: as_column([one.get(name) for one in records]) for name in names})
 
 
 def read_json_lines(texts: Iterator[bytes], options: TableOptions) -> Source:
@@ -66,17 +84,22 @@ class Lines:
         """By Arrow where it can: all fields, or only those wanted if another changes its type."""
         from pyarrow.json import ParseOptions, ReadOptions, read_json
 
-        only_wanted = ParseOptions(explicit_schema=wanted, unexpected_field_behavior="ignore")
-        for how in [None] if wanted is None else [None, only_wanted]:
+        def read(schema: pa.Schema | None, others: str) -> pa.Table:
+            how = ParseOptions(explicit_schema=schema, unexpected_field_behavior=others)
+            return read_json(pa.py_buffer(self.text), ReadOptions(False, len(self.text) + 1), how)
+
+        texts = pa.schema(one for one in wanted or () if one.type == pa.string())
+        for how in [(texts, "infer"), *([(wanted, "ignore")] if wanted else [])]:
             with suppress(pa.ArrowException):
-                table = read_json(
-                    pa.py_buffer(self.text), ReadOptions(False, len(self.text) + 1), how
-                )
+                table = read(*how)
+                if (as_written := _without_dates(pa.struct(table.schema))) != pa.struct(
+                    table.schema
+                ):
+                    table = read(pa.schema(as_written), "ignore")
                 if not any(map(_is_rounded, table.columns)):
                     return table
         records = [one for one in map(self._record, self._filled()) if one is not None]
-        names = dict.fromkeys(chain.from_iterable(records)) if wanted is None else wanted.names
-        return pa.table({name: as_column([one.get(name) for one in records]) for name in names})
+        return _table_of(records, wanted and wanted.names)
 
     def _record(self, numbered: tuple[int, bytes]) -> dict[str, Any] | None:
         number, line = numbered
@@ -88,6 +111,15 @@ class Lines:
             raise ValueError(f"line {number} {problem}")
         self.malformed.add(number)
         return None
+
+
+def _without_dates(kind: pa.DataType) -> pa.DataType:
+    """Arrow takes text like a date for one, though it may be an id or a title."""
+    if pa.types.is_struct(kind):
+        return pa.struct([one.with_type(_without_dates(one.type)) for one in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_dates(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
 def _is_rounded(column: pa.ChunkedArray) -> bool:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from funkrec.data.times import typical_time
+
 Tree = dict[str, Any]
 
 SAME_IN_TRAINSET = [
@@ -82,6 +84,52 @@ def _model_2(old: Tree) -> Tree:
     return old
 
 
+def _model_3(old: Tree) -> Tree:
+    trainset, seen = old["trainset"], old["trainset"]["seen"]
+    times = seen and seen["times"]
+    further: Tree = {"repeats": None, "typical_time": 0.0 if times is None else typical_time(times)}
+    if times is not None and not trainset["has_values"]:
+        further["repeats"] = _repeats_3(seen)
+    return _model_part_3(old) | {"trainset": trainset | further}
+
+
+def _repeats_3(seen: Tree) -> Tree:
+    """How a weight came about was not kept: its last event may have been all of it, or 1."""
+    matrix = seen["matrix"]
+    places = np.flatnonzero(matrix["values"] != 1).repeat(2)
+    weights = matrix["values"][places]
+    weights[::2] = 1
+    entries = {"columns": matrix["columns"][places], "values": weights}
+    entries["offsets"] = places.searchsorted(matrix["offsets"])
+    return {"matrix": matrix | entries, "times": seen["times"][places], "steps": None}
+
+
+def _model_part_3(old: Tree) -> Tree:
+    options, state = dict(old["options"]), old["state"]
+    if old["model"] == "BayesianMF":
+        state = state | {"user_moment": None}
+    return old | _with_newer_catalogs({"options": options, "state": state})
+
+
+def _with_newer_catalogs(node: Any) -> Any:
+    """Any model may hold a catalogue, anywhere among its options or in its state."""
+    if isinstance(node, list):
+        return list(map(_with_newer_catalogs, node))
+    if not isinstance(node, dict):
+        return node
+    if set(node) - {"$class"} == {"vocabulary", "texts", "numbers"}:
+        return node | {"categories": _pairs({}), "vectors": _pairs({})}
+    return {key: _with_newer_catalogs(value) for key, value in node.items()}
+
+
+def _checkpoint_1(old: Tree) -> Tree:
+    """Its fingerprints of tables left out their ids, and cannot be compared with today's."""
+    identity = dict(old["identity"])
+    for name in {"catalog", "people"} & set(identity):
+        identity[name] = "not given" if identity[name] is None else "given"
+    return old | {"identity": identity}
+
+
 def _store_1(old: Tree) -> Tree:
     return old | {
         "sums": dict(zip(["items", "values"], old["sums"], strict=True)),
@@ -98,5 +146,7 @@ def _store_1(old: Tree) -> Tree:
 MIGRATIONS: dict[tuple[str, int], Callable[[Tree], Tree]] = {
     ("model", 1): _model_1,
     ("model", 2): _model_2,
+    ("model", 3): _model_3,
+    ("checkpoint", 1): _checkpoint_1,
     ("store", 1): _store_1,
 }

@@ -2,49 +2,45 @@
 
 from typing import Any
 
-import pyarrow.compute as pc
-
-from funkrec.data.catalog import LIST_MARK, Catalog
-from funkrec.data.ids import Texts
-from funkrec.data.tables import cells
+from funkrec.core.text import listing
+from funkrec.data.catalog import Catalog
 from funkrec.data.tables.columns import Column, given_positions
 from funkrec.data.tables.names import is_unnamed
+from funkrec.files.attributes import Attributes, Columns, chosen_kinds, kind_of
 from funkrec.files.catalog_tables import CatalogReader, encode_ids
-from funkrec.files.catalogs import as_text, holds_numbers, numbers_in
 
 
-def read_people(source: Any, *, user: Column = None, **options: Any) -> Catalog:
-    """What is known of users, from a file in any format of `read_ratings` or from a data frame.
+def read_people(
+    source: Any,
+    *,
+    user: Column = None,
+    labels: Columns = None,
+    numbers: Columns = None,
+    vectors: Columns = None,
+    **options: Any,
+) -> Catalog:
+    """User features, from a file in any format of `read_ratings` or from a data frame.
 
-    A column of numbers, such as an age, stays one. Each value of any other is a label.
+    A column of amounts, such as an age, stays numeric, and a column of number lists is a vector.
+    Each value of any other column is a label. A label that only one user has is not used.
 
     Args:
         user: the name or the position of the column of ids. By default it is found by header, or
             it is the first.
+        labels, numbers, vectors: columns to read as such, like `labels=["occupation"]` for codes.
         separator, encoding, quotes, decimal, skip_lines, skip_bad_rows: as for `read_items`.
     """
-    reader = CatalogReader(given={"user": user}, what="user", **options)
+    reader, attributes = CatalogReader(given={"user": user}, what="user", **options), Attributes()
     with reader.opened(source) as rows:
         table = rows.source
         named = [n for n, name in enumerate(table.header or []) if reader.role_of(name) == "user"]
         found = given_positions(table, reader.given).get("user", (named or [0])[0])
         if table.header and not named and user is None:
-            raise ValueError(
-                f"no user column among {table.header}: call it user, or name it with user="
-            )
+            raise ValueError(f"no user column among {listing(table.header)}: name it with user=")
         vocabulary = encode_ids(rows, found, "user", once_each=True)
-        labels, numbers = [], {}
-        for place, name in enumerate(table.header or map(str, range(table.width))):
-            if place == found or (table.header and is_unnamed(name)):
-                continue
-            if holds_numbers(column := rows.columns[place], rows):
-                numbers[name] = numbers_in(column, name, rows, "user")
-            else:
-                text = as_text(column)
-                marked = pc.replace_substring_regex(text, r"([^|]+)", f"{place}=" + r"\1")
-                labels.append(pc.if_else(cells.matches(text, cells.GAP), "", marked))
-    order = rows.columns["index"].argsort()
-    texts = {}
-    if labels:
-        texts["tags"] = Texts.of(pc.binary_join_element_wise(*labels, LIST_MARK).take(order))
-    return Catalog(vocabulary, texts, {name: column[order] for name, column in numbers.items()})
+        chosen = chosen_kinds(table, {"labels": labels, "numbers": numbers, "vectors": vectors})
+        for place in range(table.width):
+            if place != found and not (table.header and is_unnamed(table.header[place])):
+                kind = chosen.get(place) or kind_of(rows, place)
+                attributes.add("labels" if kind == "text" else kind, rows, place, "user")
+    return Catalog(vocabulary, {}, *attributes.in_order(rows.columns["index"].argsort()))

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from funkrec.core.errors import NoRowsError, warn
 from funkrec.data.ids import Ids
 from funkrec.data.ratings import Ratings
 from funkrec.data.tables.reader import Batch, Reader
+from funkrec.data.tables.times import convert_numbers
 from funkrec.files.atomic import PathLike
 from funkrec.files.folders import parts_of
 from funkrec.files.formats import open_table
@@ -18,8 +20,9 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
     """Ratings or interactions from files or from a folder of parts; `"-"` is standard input.
 
     It reads delimited text (the separator, a header and a title above it are recognised), the
-    Netflix Prize layout, JSON Lines, Parquet, Matrix Market and spreadsheets, also compressed.
-    Every line is read, or counted in a `DataWarning`, or named in an error.
+    Netflix Prize layout, JSON, Parquet, Matrix Market and spreadsheets, also compressed.
+    Every line is read, or counted in a `DataWarning`, or named in an error. A file without
+    rows gives empty ratings and a warning.
 
     Args:
         user, item, rating, time: a column's name, or its position from 0. By default they are
@@ -33,18 +36,24 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
         user_type, item_type: `int` or `str`. By default, ids are integers only if every one
             prints back as it was written, apart from a closing `.0`.
         layout: `"wide"` for a row per user and a column per item; `"lists"` for a user and then
-            their items in order, whose times become their positions.
+            their items in order, whose times become their positions. With `user=False`, each
+            line of such lists is a user of its own, such as a basket, numbered from 0.
         missing: one or more values that stand for no rating or weight, such as 99.
         skip_bad_rows: skip and count rows with a missing id, a bad cell or a wrong number of
             fields, instead of stopping.
         skip_lines: the number of lines above the table, where they are not recognised.
         separator, encoding, decimal: for when they are not recognised.
         quotes: False if quotes never enclose a cell; True to trust any that could.
-        time_format: as for `strptime`; or `"serial"` for a spreadsheet's days, or `"number"`.
+        time_format: as for `strptime`. For numbers, `"serial"` means a spreadsheet's days,
+            `"number"` any other one unit, and `"epoch"` epoch times in a mix of units.
         scale, repeats: as for `Ratings`.
     """
     reader = Reader(**options)
-    events = reader.assemble(batches_of_files(reader, paths), from_file=True)
+    try:
+        events = reader.assemble(batches_of_files(reader, paths), from_file=True)
+    except NoRowsError as error:
+        warn(str(error))
+        return Ratings([], [])
     return Ratings.from_events(events, reader.scale, reader.repeats)
 
 
@@ -58,8 +67,13 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
     def batches() -> Iterator[Batch]:
         for path in paths:
             for part in parts_of(path):
-                with open_table(part, ZIP_MEMBERS, reader, is_part=part is not path) as source:
-                    yield from reader.batches(source, threads) if source else ()
+                try:
+                    with open_table(part, ZIP_MEMBERS, reader, is_part=part is not path) as source:
+                        yield from reader.batches(source, threads) if source else ()
+                except NoRowsError as error:
+                    if len(paths) == 1:
+                        raise
+                    warn(str(error))
 
     return reader.checked_together(batches())
 
@@ -75,6 +89,10 @@ def read_pairs(path: PathLike, with_times: bool, **options: Any) -> Iterator[tup
     if not with_times:
         unused["time"] = False
     reader = Reader(**options | unused)
+    form = reader.time_format
     for batch in batches_of_files(reader, path):
         users, items = reader.whole_ids("user", batch.users), reader.whole_ids("item", batch.items)
-        yield users, items, batch.times
+        times = None if batch.times is None else batch.times.copy()
+        if times is not None and batch.has_numeric_times:  # the first batch decides for all
+            form = convert_numbers([times], form, reader.findings.may_be_serial, False)
+        yield users, items, times

@@ -36,7 +36,7 @@ def spool_events(
         side.encode(allocate, inferred)
         for side, inferred in zip(sides, reader.inferred_types, strict=True)
     ]
-    return reader.settled(Events(users, items, rows, columns, **amounts), allocate)
+    return reader.finished(Events(users, items, rows, columns, **amounts), allocate)
 
 
 def _spool(
@@ -54,7 +54,7 @@ def _spool(
         rows += len(batch.users)
         progress.show(0, f"{rows:,} rows read")
     return {
-        name: np.asarray(np.memmap(path, EVENT_ARRAYS[name], "r")) for name, path in paths.items()
+        name: np.asarray(np.memmap(path, EVENT_ARRAYS[name], "r+")) for name, path in paths.items()
     }
 
 

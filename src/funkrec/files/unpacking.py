@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import math
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from funkrec.files.atomic import PathLike
 STANDARD_INPUT = "-"
 PIECE_BYTES = 1 << 21
 SAMPLE_BYTES = 1 << 13  # short, so that a later bad byte is reported and does not sway the choice
+CLEAR_LEAD = 3  # times the next encoding's likelihood: below it, a few words often mislead
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 PARQUET = b"PAR1\x15"
@@ -65,7 +67,7 @@ def _choose_member(archive: zipfile.ZipFile, wanted: tuple[str, ...]) -> str:
 
 
 def sheet_as_csv(stream: IO[bytes]) -> IO[bytes]:
-    from python_calamine import CalamineError, CalamineWorkbook, CellError
+    from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
     def written(cell: Any) -> Any:
         if isinstance(cell, float) and cell.is_integer():
@@ -74,9 +76,11 @@ def sheet_as_csv(stream: IO[bytes]) -> IO[bytes]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        if len(book.sheet_names) > 1:
-            warn(f"only the first sheet, {book.sheet_names[0]!r}, is read")
-        sheet = book.get_sheet_by_index(0, load_merged_cells=False)
+        shown = [one for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
+        names = [one.name for one in shown] or book.sheet_names
+        if len(names) > 1:
+            warn(f"only the first sheet, {names[0]!r}, is read")
+        sheet = book.get_sheet_by_index(book.sheet_names.index(names[0]), load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise ValueError(f"it cannot be read as a spreadsheet: {error}") from error
@@ -89,10 +93,12 @@ def count_lines(text: bytes | bytearray) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
-def text_pieces(stream: IO[bytes], options: TableOptions, named: str | None) -> Iterator[bytes]:
+def text_pieces(
+    stream: IO[bytes], options: TableOptions, named: str | None, *, may_be_one_line: bool = False
+) -> Iterator[bytes]:
     """The text in UTF-8. Every line, and so every piece, ends with a plain line break."""
     block, way_out = stream.read(PIECE_BYTES), options.hint("encoding=", "encoding")
-    encoding = named or _encoding_of(block)
+    encoding = named or _encoding_of(block, way_out)
     try:
         "a".encode(encoding)  # refuses codecs that are not for text
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
@@ -100,7 +106,8 @@ def text_pieces(stream: IO[bytes], options: TableOptions, named: str | None) -> 
         raise ValueError(error) from error
     if not named and not encoding.lower().startswith("utf"):
         warn(f"the text is not Unicode, and was read as {encoding}; {way_out} names another")
-    rest, line = b"", 1
+    rest, line = bytearray(), 1
+    longest = math.inf if may_be_one_line and block.lstrip()[:1] == b"[" else MAX_LINE_BYTES
     while True:
         state = decoder.getstate()
         try:
@@ -114,19 +121,21 @@ def text_pieces(stream: IO[bytes], options: TableOptions, named: str | None) -> 
             raise ValueError(problem) from error
         more = text.replace("\ufeff", "").encode()
         if not block:
-            yield from [(rest + more).removesuffix(b"\n") + b"\n"] * bool(rest + more)
+            if rest := rest + more:
+                yield bytes(rest.removesuffix(b"\n") + b"\n")
             return
         end = more.rfind(b"\n") + 1
-        piece, rest = (rest + memoryview(more)[:end], more[end:]) if end else (b"", rest + more)
-        if len(rest) > MAX_LINE_BYTES:
+        if len(rest) + (more.index(b"\n") if end else len(more)) > longest:
             raise ValueError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-        if piece:
+        if end:
+            piece, rest = b"".join([rest, memoryview(more)[:end]]), bytearray()
             line += count_lines(piece)
             yield piece
+        rest += memoryview(more)[end:]
         block = stream.read(PIECE_BYTES)
 
 
-def _encoding_of(head: bytes) -> str:
+def _encoding_of(head: bytes, way_out: str) -> str:
     # The sample starts where plain ASCII ends, since that says nothing and is UTF-8 anyway.
     is_telling = np.frombuffer(head, np.int8) <= 0
     if not is_telling.any():
@@ -135,5 +144,12 @@ def _encoding_of(head: bytes) -> str:
     import chardet
 
     sample = head[head.rfind(b"\n", 0, is_telling.argmax()) + 1 :]
-    found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS)
-    return found["encoding"] or "utf-8"
+    best, *others = chardet.detect_all(
+        sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS, ignore_threshold=True
+    )
+    if any(CLEAR_LEAD * one["confidence"] > best["confidence"] for one in others[:1]):
+        raise ValueError(
+            f"the text is not Unicode, and could be {best['encoding']} or {others[0]['encoding']}: "
+            f'name its {way_out}, which is "cp1252" for Western European text from Windows'
+        )
+    return best["encoding"] or "utf-8"

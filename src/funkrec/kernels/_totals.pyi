@@ -14,3 +14,12 @@ def sweep_biases(
     user_biases: ndarray,
     item_sums: ndarray,
 ) -> None: ...
+def peel(
+    user_offsets: ndarray,
+    items: ndarray,
+    item_offsets: ndarray,
+    users: ndarray,
+    least: int,
+    user_counts: ndarray,
+    item_counts: ndarray,
+) -> None: ...

@@ -41,6 +41,8 @@ class Rows(Generic[Scalar]):
         return self._whole
 
     def __getitem__(self, indices: Any) -> np.ndarray:
+        if not self.shape[0] and not isinstance(indices, slice):  # only -1 can be asked for
+            return np.zeros(indices.shape + self.shape[1:], self._base.dtype)
         if self._whole is not None or isinstance(indices, slice) or 8 * indices.size > len(self):
             return self.whole[indices]
         indices = indices % len(self)

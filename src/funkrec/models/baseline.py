@@ -38,7 +38,8 @@ class Biases:
         return cls(mean, user_biases, item_biases)
 
     def at(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        user_part = np.where(users >= 0, self.user_biases[users], 0)
+        user_part = np.zeros(len(users), np.float32)
+        user_part[users >= 0] = self.user_biases[users[users >= 0]]
         return self.global_mean + user_part + np.where(items >= 0, self.item_biases[items], 0)
 
     def levels(self, query: Query, damping: float) -> np.ndarray:

@@ -1,11 +1,13 @@
 """`BayesianMF`: matrix factorisation by Gibbs sampling."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from funkrec.core.checks import check_memory, check_share, check_whole
 from funkrec.core.progress import Progress
@@ -31,6 +33,13 @@ class Posterior(FactorsWithPriors):
 
     user_variances: Annotated[Rows[np.float32], "users"]
     item_variances: Annotated[Rows[np.float32], "items"]
+    # The mean of a user's row times itself, where the rows themselves were left out.
+    user_moment: Annotated[NDArray[np.float64] | None, None, None] = None
+
+    def __post_init__(self) -> None:
+        size = self.item_factors.shape[1] + 1
+        if self.user_moment is not None and self.user_moment.shape != (size, size):
+            raise ValueError("the users' summary does not fit the factors")
 
 
 class BayesianMF(DescribedModel):
@@ -159,6 +168,16 @@ class BayesianMF(DescribedModel):
                 variances[variances == 0] = np.quantile(variances[variances > 0], 0.9)
         return sides
 
+    def _moment(self, side: str, population: Population) -> np.ndarray:
+        if side == "user" and self.state.user_moment is not None:
+            return self.state.user_moment
+        *rows, counts, weights = population.of(side)
+        return second_moment(np.column_stack(rows), counts * weights, self.threads)
+
+    def _summarising_users(self) -> Posterior:
+        everyone = Population(self.state, self.trainset, math.inf)
+        return replace(self.state, user_moment=self._moment("user", everyone))
+
     def folding(self, side: str, population: Population) -> Ridge:
         """A new row is spread as the well-known rows are: with enough choices, around its mean."""
         state: Any = population.state
@@ -168,8 +187,7 @@ class BayesianMF(DescribedModel):
             floor = 1e-4 * spread.diagonal().mean() or 1e-12
             return noise * np.linalg.inv(spread + floor * np.eye(len(spread)))
 
-        *rows, counts, weights = population.of(side)
-        broad = precision_of(second_moment(np.column_stack(rows), counts * weights, self.threads))
+        broad = precision_of(self._moment(side, population))
         prior = broad, 0 * broad, 0 * broad[0]
         ridge = Ridge(side, population, self.trainset.to_targets, *prior, self.threads)
         if state.priors:

@@ -161,10 +161,14 @@ class DescribedModel(FactorModel):
             predictions += self.state.drift.beyond_present(users, times)
         return predictions
 
+    def _stored_params(self) -> dict[str, Any]:
+        """The table of users becomes the short vectors that the model took from it."""
+        priors, people = self.state.priors, None
+        if self.people is not None and priors and priors.features.user_traits:
+            vectors = {"traits": priors.features.user_traits.whole}
+            people = Catalog(self.trainset.user_vocabulary, {}, {}, vectors=vectors)
+        return self.portable_params() | {"people": people}
+
     def shareable(self) -> FactorsWithPriors:
-        """The drift shows when each person rated, and their traits what describes them."""
-        priors = self.state.priors
-        if priors and (traits := priors.features.user_traits):
-            blank = Rows[np.float32](np.zeros_like(traits.whole))
-            priors = replace(priors, features=replace(priors.features, user_traits=blank))
-        return replace(self.state, priors=priors, drift=None)
+        """The drift shows when each user rated, and the priors who chose what."""
+        return replace(self.state, priors=None, drift=None)

@@ -111,6 +111,7 @@ class FactorModel(Model):
         Give the rank, or the share of the product's energy to keep.
         """
         model = self.settled()
+        model.trainset.check_has_users()
         product = product_svd(model.user_factors, model.item_factors).truncate(rank, energy=energy)
         roots = np.sqrt(product.s)
         state = model.state.with_factors((product.u * roots, product.vt.T * roots))

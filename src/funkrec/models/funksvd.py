@@ -10,7 +10,6 @@ from funkrec import kernels
 from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
 from funkrec.core.gpu import Device, check_device
-from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.estimator import on_device, tunable
 from funkrec.estimator.model import POPULARITY_WEIGHT
@@ -157,8 +156,10 @@ class FunkSVD(FactorModel):
         """Everything that decides a run's bits."""
         options = self.portable_params() | {"learning_rate": plan.rate}
         del options["popularity"]
-        for name, value in options.items():
-            options[name] = value.fingerprint() if isinstance(value, Catalog) else value
+        for name in {"catalog", "people"} & set(options):
+            table = getattr(self, name)
+            options[name] = "not given" if table is None else "given"
+            options[f"the fingerprint of {name}"] = table and table.fingerprint()
         return options | {
             "the model": type(self).__name__,
             "the training data's fingerprint": ratings.fingerprint(),

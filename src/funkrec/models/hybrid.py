@@ -221,9 +221,13 @@ class Hybrid(Model):
         lists = self.state.lists
         return bool(lists and lists.blend.signals.is_ordered and lists.kind != "random")
 
+    def _stored_params(self) -> dict[str, Any]:
+        part = self.state.rating_model
+        return self.portable_params() | {"people": part and part._stored_params()["people"]}
+
     def shareable(self) -> Parts:
         """The blend needs the histories, and its tables could give one away."""
-        return replace(self.state.each(lambda part: part.for_sharing()), lists=None)
+        return replace(self.state.each(lambda part: part._for_sharing()), lists=None)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
         return self._predictor.rate(query, items)

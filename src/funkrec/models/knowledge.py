@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class KnowledgeBased(Model):
     damping: float = tunable(10.0, 0.5, 50.0)
 
     traits = Traits(needs_seen=False, takes_item_rows=True)
+    _rates_by_item_means: ClassVar = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ from typing import Any
 
 from funkrec.core.checks import check_choice, check_threads
 from funkrec.core.gpu import Device, check_device, require_cupy
+from funkrec.core.imports import allow_pandas
 from funkrec.estimator.estimator import OUTSIDE, REGISTERED
 from funkrec.estimator.storage import restore
 from funkrec.files.archive import open_archive, reporting_damage
@@ -48,7 +49,12 @@ def model_class(given: str) -> Any:
         (n for n, one in installed.items() if plain(given) in (plain(n), plain(one.attr))), given
     )
     check_choice("--model", name, [*OWN_MODELS, *installed])
-    return installed[name].load()
+    return _loaded(installed[name])
+
+
+def _loaded(entry_point: Any) -> Any:
+    allow_pandas()
+    return entry_point.load()
 
 
 def load(
@@ -73,7 +79,7 @@ def load(
     elif module not in REGISTERED.get(name, ()):
         for entry_point in installed_models().values():
             if OUTSIDE + str(entry_point.attr) == name:
-                entry_point.load()
+                _loaded(entry_point)
     kinds = REGISTERED.get(name, {})
     if module not in kinds and len(kinds) != 1:  # a class may have moved since
         raise ValueError(

@@ -84,7 +84,9 @@ def _resolved(given: Any, users: Ids, known: Vocabulary) -> Sets:
         return given.indices_in(known)
     if not isinstance(given, Mapping | Ratings):
         found = np.sort(known.find(as_ids(given, "item")))
-        return found[(found >= 0) & (found != np.append(found[1:], -1))]
+        is_wanted = found >= 0
+        is_wanted[1:] &= found[1:] != found[:-1]
+        return found[is_wanted]
     if users is None:
         raise ValueError("this list is for no user, so give one set of items and not one per user")
     if isinstance(given, Ratings):

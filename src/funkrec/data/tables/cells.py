@@ -58,6 +58,8 @@ def flattened(column: pa.Array, origins: np.ndarray) -> tuple[pa.Array, np.ndarr
 def as_text(column: pa.Array) -> pa.Array:
     """Any column as a CSV file would hold it."""
     column = getattr(column, "storage", column)
+    if pa.types.is_decimal(column.type):  # Arrow prints a zero as 0E-10
+        return pc.replace_substring_regex(column.cast("string"), r"^0E[-+]\d+$", "0")
     if column.type != UUID:
         with suppress(pa.ArrowException):
             return (trimmed(column) if pa.types.is_floating(column.type) else column).cast("string")

@@ -1,8 +1,11 @@
 """Finds which columns hold the user, the item, the rating or weight, and the time."""
 
 import re
+from itertools import chain
 
 from funkrec.core.errors import warn
+from funkrec.core.text import listing
+from funkrec.data.tables.cells import GAP
 from funkrec.data.tables.names import (
     TITLE_NAMES,
     WEAK_RATING_NAMES,
@@ -11,19 +14,21 @@ from funkrec.data.tables.names import (
     simplified,
 )
 from funkrec.data.tables.source import NUMBER, Source
-from funkrec.data.tables.times import is_time
+from funkrec.data.tables.time_columns import find_times, holds_times
 
 # A column's name or its position from 0; None to find it, False to do without.
 Column = str | int | None
 
-TIME_HINT = r"(?i:time|date|datum|fecha|when|stamp|creat|modif|[_ ](at|on)$)|[a-z](At|On)$"
 # Simplified names of columns that say something about an item, and nothing about a user.
 DESCRIPTIVE = (
     r"(release)?year|(letterboxd|imdb)?ur[il]|genres?|tags?|(original|movie|book)?title|rewatch"
     r"|(release|watched)?date"
 )
-SERIAL_DAY = r"[345]\d{4}([.,]\d+)?"  # a spreadsheet's date from 1982 to 2064
 STATISTIC = r"(?i)count$|votes|reviews$|ratings$|^n$|^n_|^num_?[a-z]+s$|average|avg|mean|total"
+WITHOUT_RATINGS = (
+    "give rating=False (--no-ratings), name counts with weight= (--weight-column), or weigh "
+    "types of event with event_weights= (--event-weight)"
+)
 HOW_TO_READ_ONE_PERSON = (
     "If these are all one person's, give user=False, or use read_history (recommend --history)"
 )
@@ -60,7 +65,7 @@ def position_of(column: str | int, source: Source, role: str) -> int:
             return list(map(spelling, names)).index(spelling(column))
     if str(column).isdecimal() and int(column) < source.width:
         return int(column)
-    there = ", ".join(map(repr, names[:20])) or f"positions 0 to {source.width - 1}"
+    there = listing(names) or f"positions 0 to {source.width - 1}"
     raise ValueError(f"the {role} column {column!r} does not exist; there are {there}")
 
 
@@ -91,8 +96,6 @@ def find_columns(source: Source, given: dict[str, Column]) -> dict[str, int]:
         found = _by_position(source, named, found, wanted)
     else:
         found = ByName(source, found, wanted).find()
-    if "event" in wanted and "event" not in found:
-        raise ValueError(f"no column of event types was found: {_how_to_name('event')}")
     is_by_position = str(given["user"]).isdecimal() and role_of(header[found["user"]]) != "user"
     if is_by_position or any(map(NUMBER.fullmatch, header)) or not is_ratings_header(header, given):
         doubt_header(source)
@@ -104,19 +107,30 @@ def _holds(source: Source, place: int, pattern: str) -> bool:
     return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
 
 
-def _holds_times(source: Source, place: int) -> bool:
-    cells = [cell for cell in source.first_cells(place) if re.search(r"\d", cell)]
-    return 2 * len(cells) > len(source.first_cells(place)) and all(map(is_time, cells))
-
-
 def _holds_fractions(source: Source, place: int) -> bool:
     return _holds(source, place, r"-?\d+([.,]\d+)?") and not _holds(source, place, r"-?\d+(.0+)?")
+
+
+def _holds_words(source: Source, place: int) -> bool:
+    cells = source.first_cells(place)
+    is_word = [not re.fullmatch(rf"\W*\d.*|{GAP}|(?i:true|false)", cell) for cell in cells]
+    return len(cells) > 1 and all(is_word)
+
+
+def _may_be_names(row: list[str]) -> bool:
+    has_role = any(len(cell) > 1 and role_of(cell) in ("user", "item") for cell in row)
+    return has_role and not any(map(NUMBER.fullmatch, row))
 
 
 def _by_position(
     source: Source, places: list[int], found: dict[str, int], wanted: list[str]
 ) -> dict[str, int]:
     free = [place for place in places if place not in found.values()]
+    if source.is_text and {"user", "item"} <= set(wanted) and _may_be_names(source.first_rows[0]):
+        raise ValueError(
+            f"the first line may be a header: choose among {listing(source.first_rows[0])} with "
+            f"{_how_to_choose(['user', 'item'])}. If it is data, give user=0, item=1"
+        )
     if source.form == "netflix" and "item" in wanted:
         found["item"] = 0
     for role in ("user", "item", "rating"):
@@ -134,20 +148,31 @@ def _by_position(
                 f"{source.first_cells(found[role])[0]}, such as averages, and no {role} ids. If "
                 f"there is a column of {role}s, {_how_to_name(role)}. {HOW_TO_READ_ONE_PERSON}"
             )
-    if "rating" in wanted and "rating" in found and _holds_times(source, found["rating"]):
+    if (
+        "rating" in wanted
+        and "rating" in found
+        and holds_times(source.first_cells(found["rating"]))
+    ):
         raise ValueError(
             f"column {found['rating']} (from 0) holds times, not ratings. Name the columns "
             "by position, as in rating=3, time=2 (--rating-column 3 --time-column 2), "
             "or give rating=False (--no-ratings)"
         )
-    timed = [place for place in free if _holds_times(source, place)]
+    if "rating" in wanted and "rating" in found and _holds_words(source, found["rating"]):
+        raise ValueError(
+            f"column {found['rating']} (from 0) holds words, not ratings. If the first line is a "
+            f"header, choose among {listing(source.first_rows[0])} with "
+            f"{_how_to_choose(['user', 'item', 'rating'])}. If there are no ratings, "
+            f"{WITHOUT_RATINGS}"
+        )
+    if "event" in wanted:
+        raise ValueError(f"no column of event types was found: {_how_to_name('event')}")
+    timed = [place for place in free if holds_times(source.first_cells(place))]
     firsts = [row[places[0]] for row in source.first_rows]
     is_counted = len(firsts) > 2 and firsts == list(map(str, range(len(firsts))))
     if "user" in wanted and is_counted and len(free) > len(timed):
         raise ValueError(f"column 0 may be a row number and not the user: {_how_to_name('user')}")
-    if "time" in wanted and timed:
-        found["time"] = timed[0]
-    return found
+    return found | (find_times(source, free, is_named=False) if "time" in wanted else {})
 
 
 class ByName:
@@ -157,34 +182,52 @@ class ByName:
         self.source, self.header = source, source.header or []
         self.found, self.wanted = found, wanted
         self.own = range(source.width - source.partitions)
+        self.rivals: dict[str, list[int]] = {}  # for a role that several columns could have
+        self.dated: list[int] = []  # further columns of times, which can have no other role
 
     def find(self) -> dict[str, int]:
         for role in self.wanted:
-            self._find_named(role)
+            if role != "time":
+                self._find_named(role)
         self._find_time()
         self._find_title()
         self._check_amount()
         self._find_last_id()
-        missing: list[str] = [role for role in ("user", "item") if self._lacks(role)]
-        if missing == ["user"] and self._is_one_persons():
+        missing: list[str] = [role for role in ("user", "item", "event") if self._lacks(role)]
+        if missing == ["user"] and not self.rivals and self._is_one_persons():
             warn("there is no user column, so all rows were read as one person's")
             missing = []
         # Beside other columns, a missing rating column more likely has an unusual name.
-        if self._lacks("rating") and "weight" not in self.found and self._unknown():
+        spare = len(self._unknown()) - len(missing)
+        if self._lacks("rating") and "weight" not in self.found | self.rivals and spare > 0:
             missing.append("rating")
-        if missing:
-            raise ValueError(
-                f"no {missing[0]} column among {', '.join(map(repr, self.header[:12]))}: "
-                f"{_how_to_name(missing[0])}. "
-                + f"{HOW_TO_READ_ONE_PERSON}. " * (missing[0] == "user")
-                + 'A matrix with a column per item needs layout="wide" (--layout wide)'
-            )
+        if missing or self.rivals:
+            raise ValueError(self._what_to_name(missing))
         if "user" not in self.found:
             self._take("year", self._free("(release)?year"))
         return self.found
 
+    def _what_to_name(self, missing: list[str]) -> str:
+        """Everything that is open, so that the next call can succeed."""
+        problems = [f"no {role} column" for role in missing]
+        for role, places in self.rivals.items():
+            names = " and ".join(repr(self.header[place]) for place in places)
+            problems.append(f"both {names} could be the {role}")
+        sentences = [
+            ", and ".join(problems),
+            f"The columns are {listing(self.header)}",
+            f"Choose among them with {_how_to_choose([*missing, *self.rivals])}",
+        ]
+        if "rating" in missing:
+            sentences.append(f"If there are no ratings, {WITHOUT_RATINGS}")
+        if "user" in missing:
+            sentences.append(HOW_TO_READ_ONE_PERSON)
+        if missing:
+            sentences.append('A matrix with a column per item needs layout="wide" (--layout wide)')
+        return ". ".join(sentences)
+
     def _lacks(self, role: str) -> bool:
-        return role in self.wanted and role not in self.found
+        return role in self.wanted and role not in self.found and role not in self.rivals
 
     def _take(self, role: str, places: list[int]) -> None:
         if places:
@@ -192,7 +235,8 @@ class ByName:
 
     def _free(self, pattern: str = ".*") -> list[int]:
         """The columns without a role whose simplified names match."""
-        free = (p for p in self.own if not (p in self.found.values() or is_unnamed(self.header[p])))
+        taken = {*self.found.values(), *chain(*self.rivals.values()), *self.dated}
+        free = (p for p in self.own if not (p in taken or is_unnamed(self.header[p])))
         return [place for place in free if re.fullmatch(pattern, simplified(self.header[place]))]
 
     def _unknown(self) -> list[int]:
@@ -209,10 +253,10 @@ class ByName:
             fitting = [place for place in fitting if self._holds_amounts(place)]
             if "rating" in self.found or (len(fitting) > 1 and "rating" not in self.wanted):
                 return
-        if len(fitting) > 1 and role != "time":
-            names = " and ".join(repr(header[place]) for place in fitting)
-            raise ValueError(f"both {names} could be the {role}: {_how_to_name(role)}")
-        self._take(role, fitting)
+        if len(fitting) > 1:
+            self.rivals[role] = fitting
+        else:
+            self._take(role, fitting)
 
     def _holds_amounts(self, place: int) -> bool:
         cells = self.source.first_cells(place)
@@ -221,12 +265,11 @@ class ByName:
         )
 
     def _find_time(self) -> None:
+        partitions = range(len(self.own), self.source.width)
+        named = [place for place in partitions if role_of(self.header[place]) == "time"]
         if self._lacks("time"):
-            free = self._free("(?!.*(release|birth|publi)).*")
-            hinted = [place for place in free if re.search(TIME_HINT, self.header[place])]
-            timed = [place for place in hinted if _holds_times(self.source, place)]
-            dated = [place for place in hinted if "time" not in self.header[place].lower()]
-            self._take("time", timed or [p for p in dated if _holds(self.source, p, SERIAL_DAY)])
+            self.found |= find_times(self.source, [*self._free(), *named], is_named=True)
+        self.dated = [place for place in self._free() if role_of(self.header[place]) == "time"]
 
     def _find_title(self) -> None:
         """Where there is no item id, let the title stand for it."""
@@ -285,9 +328,12 @@ def is_weak(name: str) -> bool:
     return name.isdecimal() or simplified(name).removesuffix("s") in WEAK_RATING_NAMES
 
 
+def _how_to_choose(roles: list[str]) -> str:
+    keywords = ", ".join(f'{role}="..."' for role in roles)
+    flags = " ".join(f"--{role}-column ..." for role in roles)
+    return f"{keywords} ({flags})"
+
+
 def _how_to_name(role: str) -> str:
-    without = (
-        "; or name counts with weight= (--weight-column), weigh types of event with "
-        "event_weights= (--event-weight), or give rating=False (--no-ratings) if there is none"
-    )
-    return f"name it with {role}= (--{role}-column)" + without * (role == "rating")
+    advice = f"name it with {role}= (--{role}-column)"
+    return f"{advice}; or if there is none, {WITHOUT_RATINGS}" if role == "rating" else advice

@@ -13,9 +13,12 @@ from funkrec.data.tables import cells
 from funkrec.data.tables.names import is_unnamed, role_of
 from funkrec.data.tables.source import FIRST_ROWS, Piece, Source
 
+CATEGORY_TYPES = "categor", "enum", "dictionary"  # as pandas, Polars and Arrow name them
+
 
 def frame_source(frame: Any, *, starts_with_labels: bool = False) -> Source:
     """Only the columns that get used are converted, so the others may hold anything."""
+    check_computed(frame)
     if isinstance(frame, dict):
         names, columns = list(frame), list(frame.values())
         if any(
@@ -37,7 +40,24 @@ def frame_source(frame: Any, *, starts_with_labels: bool = False) -> Source:
         raise TypeError(f"expected a pandas, Polars or Arrow table, not {type(frame).__name__}")
     heads = [] if starts_with_labels else [as_column(column[:FIRST_ROWS]) for column in columns]
     piece = Piece(lambda places: [as_column(columns[p]) for p in places], "row {}".format)
-    return Source(list(map(str, names)), len(names), first_rows_of(heads), iter([piece]))
+    source = Source(list(map(str, names)), len(names), first_rows_of(heads), iter([piece]))
+    source.categorical = _categorical([getattr(column, "dtype", "") for column in columns])
+    return source
+
+
+def _categorical(types: list[Any]) -> frozenset[int]:
+    names = (str(kind).lower() for kind in types)
+    return frozenset(n for n, name in enumerate(names) if name.startswith(CATEGORY_TYPES))
+
+
+def check_computed(frame: Any) -> None:
+    """Refuse a frame of Dask, Polars or Spark that is only a plan."""
+    for method in ("compute", "toArrow", "collect"):
+        if hasattr(type(frame), method):
+            raise TypeError(
+                f"this {type(frame).__name__} is lazy: pass its .{method}(), or write it as "
+                "Parquet for read_ratings or prepare"
+            )
 
 
 def _index_has_users(frame: Any) -> bool:
@@ -71,6 +91,9 @@ def as_column(values: Any) -> pa.Array:
         except (pa.ArrowException, OverflowError, TypeError):
             text = cells.printed(values)
             return cells.without(text, cells.matches(text, "nan|<NA>|NaT"))
+    if getattr(values.type, "extension_name", "") == "pandas.period":
+        periods = values.type.to_pandas_dtype().__from_arrow__(values)
+        return pa.array(periods.to_timestamp(), from_pandas=True)
     if pa.types.is_dictionary(values.type):
         chunks = getattr(values, "chunks", [values]) or [pa.array([], values.type)]
         values = pa.chunked_array([as_column(one.dictionary).take(one.indices) for one in chunks])
@@ -110,7 +133,9 @@ def typed_source(
     first = next(tables, schema.empty_table())
     tables = chain([first], tables)
     heads = [] if starts_with_labels else parse(first[:FIRST_ROWS], 0, order)
-    return Source([names[place] for place in order], len(names), first_rows_of(heads), pieces())
+    source = Source([names[place] for place in order], len(names), first_rows_of(heads), pieces())
+    source.categorical = _categorical(schema.types)
+    return source
 
 
 def labelled_matrix(frame: Any) -> tuple[Any, Any, Any]:
@@ -118,6 +143,7 @@ def labelled_matrix(frame: Any) -> tuple[Any, Any, Any]:
 
     A first column of text, or one named like a user's, labels the rows.
     """
+    check_computed(frame)
     if not hasattr(frame, "iloc"):
         source = frame_source(frame, starts_with_labels=True)
         names, columns = source.header or [], next(source.pieces).parse(list(range(source.width)))

@@ -10,6 +10,7 @@ from funkrec.core.errors import RowError, warn
 from funkrec.data.ids import is_arrow_text
 from funkrec.data.tables.cells import GAP, as_text, mask_of, matches, trimmed, without
 from funkrec.data.tables.source import TableOptions
+from funkrec.data.values import as_numbers
 
 NO_NUMBER = rf"{GAP}|(?i:n\.a\.|unknown|missing)|\p{{Pd}}+|[?.]|"
 CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
@@ -37,6 +38,8 @@ def numbers_from(
 
     An amount, unlike a rating, may well have thousands marks.
     """
+    if pa.types.is_duration(column.type):
+        return as_numbers(column.to_numpy(False), what), np.zeros(len(column), bool)
     kind = column.type
     is_typed = pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()
     column = column if is_typed or is_arrow_text(kind) else as_text(column)

@@ -14,6 +14,8 @@ from funkrec.data.ids import is_arrow_text
 from funkrec.data.tables import cells
 from funkrec.data.tables.source import Piece, Source, TableOptions
 
+COUNTED_ONCE = "no weight"  # among the reasons for skipping, the one for which a row stays
+
 
 class Rows:
     """Columns by name, and for each of their entries the row of the piece that it came from."""
@@ -22,8 +24,8 @@ class Rows:
         self, source: Source, piece: Piece, options: TableOptions, columns: dict[Any, Any]
     ) -> None:
         self.source, self.piece, self.options, self.columns = source, piece, options, columns
-        self._size = len(next(iter(columns.values())))
-        self.origins = np.arange(self._size)
+        self.line_count = len(next(iter(columns.values())))
+        self.origins = np.arange(self.line_count)
         self.skipped = Counter({"a wrong number of fields or broken JSON": piece.malformed()})
 
     def __len__(self) -> int:
@@ -48,7 +50,7 @@ class Rows:
 
     def count_unused(self, reason: str) -> None:
         """Where a row has many entries: count the rows that are left with none."""
-        is_unused = np.ones(self._size, bool)
+        is_unused = np.ones(self.line_count, bool)
         is_unused[self.origins] = False
         if is_unused.any():
             self.skipped[reason] += int(self.is_filled[is_unused].sum())
@@ -101,4 +103,7 @@ class Rows:
 
 def report(skipped: Counter[str]) -> None:
     for reason, count in (+skipped).items():
-        warn(f"skipped {count:,} row(s) with {reason}")
+        if reason == COUNTED_ONCE:
+            warn(f"{count:,} row(s) have no weight, and count as 1")
+        else:
+            warn(f"skipped {count:,} row(s) with {reason}")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import pyarrow as pa
@@ -33,9 +34,16 @@ class Source:
     is_text: bool = False  # else the columns come with their types
     form: Literal["table", "netflix", "sheet", "sparse"] = "table"
     partitions: int = 0  # how many of the last columns come from folder names
+    categorical: frozenset[int] = frozenset()  # the columns whose type says that they are labels
 
     def first_cells(self, place: int) -> list[str]:
         return [row[place] for row in self.first_rows[:FIRST_ROWS] if row[place]]
+
+    def first_piece(self) -> Piece | None:
+        """A look at it, which leaves it among the pieces."""
+        if (piece := next(self.pieces, None)) is not None:
+            self.pieces = chain([piece], self.pieces)
+        return piece
 
 
 @dataclass(kw_only=True)
@@ -58,6 +66,9 @@ class TableOptions:
 
     def is_header(self, row: list[str]) -> bool:
         raise NotImplementedError
+
+    def see_head(self, rows_as: Callable[[Layout], list[list[str]]]) -> None:
+        """Called before a text is read. A reader may choose its layout by the first rows."""
 
     def hint(self, keyword: str, flag: str) -> str:
         """An option as Python and the command line spell it."""
