@@ -149,7 +149,7 @@ class MyFM(Peer):
     rate = RatingPeer.rate
 
     @property
-    def uses_times(self):
+    def _uses_times(self):
         return self.is_full
 
     def training(self, ratings):

@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import kernels as kernels
 from . import plots as plots
+from . import signals as signals
 from . import synthetic as synthetic
 from .adapters import wrap as wrap
 from .core.errors import DataWarning as DataWarning
@@ -12,12 +13,12 @@ from .data.events import Events as Events
 from .data.itemset import ItemSet as ItemSet
 from .data.ratings import Ratings as Ratings
 from .estimator.estimator import Traits as Traits
-from .estimator.estimator import tunable as tunable
 from .estimator.model import Model as Model
+from .estimator.options import tunable as tunable
 from .evaluation.comparison import compare as compare
 from .evaluation.comparison import cross_validate as cross_validate
 from .evaluation.comparison import report as report
-from .evaluation.judging import evaluate as evaluate
+from .evaluation.evaluating import evaluate as evaluate
 from .evaluation.protocols import Protocol as Protocol
 from .evaluation.results import Comparison as Comparison
 from .evaluation.tuning import tune as tune
@@ -26,8 +27,6 @@ from .files.history import read_history as read_history
 from .files.people import read_people as read_people
 from .files.preparing import prepare as prepare
 from .files.reading import read_ratings as read_ratings
-from .files.store import Store as Store
-from .files.store import open_store as open_store
 from .linalg.decomposition import Decomposition as Decomposition
 from .linalg.similarity import similarity as similarity
 from .linalg.svd import svd as svd
@@ -49,5 +48,8 @@ from .ranking.results import Reasons as Reasons
 from .ranking.results import Recommendations as Recommendations
 from .ranking.results import Similar as Similar
 from .ranking.results import SimilarUsers as SimilarUsers
+from .signals.base import Signal as Signal
+from .storage.store import Store as Store
+from .storage.store import open_store as open_store
 
 __version__: str

@@ -68,6 +68,7 @@ def test_every_model_trains_and_recommends(funkrec, name):
 
 def test_train_reports_what_each_signal_gave(funkrec, small):
     report, blend = funkrec("train ratings.csv -o new"), fr.load("new").blend
+    blend = blend[~np.isnan(blend["ndcg@10"])]
     assert column(report, "model", str) == ["hybrid", "baseline", *blend["signal"][:-1]]
     assert (
         column([report[0], *report[2:]], "ndcg@10", float) == np.roll(blend["ndcg@10"], 1).tolist()

@@ -12,8 +12,8 @@ from support import CLEAN, ROOT, rows
 
 import funkrec as fr
 from funkrec.cli import run
-from funkrec.files.archive import VERSIONS, read_archive, write_archive
 from funkrec.models.registry import OWN_MODELS
+from funkrec.storage.archive import VERSIONS, read_archive, write_archive
 
 FROZEN = ROOT / "tests/frozen/1"
 RELEASED = [name for name in OWN_MODELS if name != "feature-svd"]  # in formats 1 and 2

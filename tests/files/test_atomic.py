@@ -11,7 +11,7 @@ from funkrec.cli import run
 
 WRITER = """
 import sys
-from funkrec.files.atomic import replacing
+from funkrec.storage.atomic import replacing
 with replacing(sys.argv[1]):
     print(flush=True)
     input()

@@ -58,14 +58,14 @@ def test_new_people_candidates_and_updates(path, ratings):
     assert_same(*(model.recommend_for(ratings, 3) for model in models))
     candidates = {user: range(user, user + 9) for user in USERS}
     assert_same(*(model.recommend(items=candidates) for model in models))
-    news = fr.Ratings([1, 9999, 9999], [7777, 7777, 3], [5, 4, 2], times=[1e6] * 3)
-    assert_same(*(model.update(news).recommend([*USERS, 9999]) for model in models))
+    delta = fr.Ratings([1, 9999, 9999], [7777, 7777, 3], [5, 4, 2], times=[1e6] * 3)
+    assert_same(*(model.update(delta).recommend([*USERS, 9999]) for model in models))
 
 
 def test_ties_go_to_the_lower_item(ratings):
     model = fr.FunkSVD(rank=4, epochs=1, popularity=0).fit(ratings)
     zeros = [np.zeros((size, 4)) for size in ratings.matrix.shape]
-    model = fr.FunkSVD(rank=4, popularity=0, device="cuda").with_state(
+    model = fr.FunkSVD(rank=4, popularity=0, device="cuda")._with_state(
         model.state.of(3, zeros), model.trainset
     )
     lists = model.recommend(model.user_ids[:64], 600, exclude_seen=False)

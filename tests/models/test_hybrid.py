@@ -8,8 +8,7 @@ import safetensors.numpy
 from support import REPORTED, ndcg, shared_file
 
 import funkrec as fr
-from funkrec.models.blend import holdout
-from funkrec.models.blend.signals import SIGNALS
+from funkrec.signals import DEFAULTS as SIGNALS
 from funkrec.synthetic import generate
 
 PERSONAL = [fr.Hybrid, fr.FunkSVD, fr.TruncatedSVD, fr.UserKNN, fr.ItemKNN]
@@ -40,7 +39,6 @@ def aisles():
 
 def test_order_is_used_and_the_blend_is_within_a_percent_of_its_best_signal(shop, aisles):
     train, test = shop.split(by="last")
-    train = fr.Ratings.from_events(train.events)  # which does not say how it was split
     model = fr.Hybrid(aisles).fit(train)
     alone = {name: ndcg(fr.Hybrid(aisles, signals=[name]).fit(train), test) for name in SIGNALS}
     assert ndcg(model, test) > 0.99 * max(alone.values()) > 0.7
@@ -76,12 +74,30 @@ def test_times_do_no_harm_on_a_random_split_or_in_load_order(real_split):
     assert ndcg(fr.Hybrid().fit(fr.Ratings(*columns, np.arange(len(train)))), test) > 0.98 * without
 
 
-def test_a_random_split_made_elsewhere_is_pointed_out(shop):
-    train, test = shop.split(0.2)
-    train = fr.Ratings.from_events(train.events)
-    with pytest.warns(fr.DataWarning, match='holdout="random"'):
-        ahead = ndcg(fr.Hybrid().fit(train), test)
-    assert ndcg(fr.Hybrid(holdout="random").fit(train), test) > ahead
+def test_one_fit_serves_every_task_and_evaluate_chooses(shop):
+    for by, task in [("random", "missing"), ("last", "last"), ("time", "next")]:
+        train, test = (fr.Ratings.from_events(part.events) for part in shop.split(by=by))
+        model = fr.Hybrid().fit(train)
+        found = fr.evaluate(model, test)
+        assert found.task == task
+        assert repr(found).endswith(f'for the task "{task}"')
+        assert found == fr.evaluate(model, test, task=task)
+        if task == "missing":
+            assert found["ndcg@10"] > fr.evaluate(model, test, task="next")["ndcg@10"]
+            assert found["ndcg@10"] > 0.97 * ndcg(fr.Hybrid(holdout="random").fit(train), test)
+    assert repr(model) == '<Hybrid(), task="next">'
+    assert list(model.recommend(0)) == list(model.recommend(0, task="next"))
+    assert 'the task "last"' in str(fr.compare([fr.Hybrid()], shop, by="last"))
+    with pytest.raises(ValueError, match="task"):
+        model.recommend(0, task="soon")
+    with pytest.raises(ValueError, match="learns only the task"):
+        fr.Hybrid(holdout="random").fit(shop).recommend(0, task="next")
+
+
+def test_help_shows_only_what_users_call():
+    assert not {"learn", "score", "rate_pairs", "shareable"} & set(dir(fr.Hybrid))
+    assert {"fit", "recommend", "update", "blend"} <= set(dir(fr.Hybrid))
+    assert "learn" in dir(fr.Model)
 
 
 def test_one_item_gives_a_list_about_that_item(films, movielens):
@@ -158,16 +174,9 @@ def test_explanations_add_up(shop, aisles, signals):
 
 def test_the_blend_shows_what_each_signal_gave(films):
     table = films.blend
-    assert table["signal"].tolist() == [
-        "walk",
-        "regression",
-        "follows",
-        "low-pass",
-        "factors",
-        "popularity",
-        "trend",
-        "together",
-    ]
+    assert sorted(table["signal"][:-1]) == sorted(SIGNALS)
+    assert table[table["signal"] == "content"]["note"].tolist() == ["off: it needs a catalog"]
+    table = table[~np.isnan(table["ndcg@10"])]
     assert table["share"][:-1].sum() == pytest.approx(1)
     assert table["ndcg@10"].argmax() == len(table) - 1
     bars = fr.plots.blend(films).axes[1].patches
@@ -183,7 +192,7 @@ def test_a_tutorial_matrix_gets_fixed_weights():
 
 
 def test_the_same_bits_on_any_threads_and_from_a_store(shop, aisles, tmp_path, monkeypatch):
-    monkeypatch.setattr(holdout, "MOST_PAIRS", 5000)  # so that users are sampled
+    monkeypatch.setattr("funkrec.signals.log.MOST_PAIRS", 5000)  # so that users are sampled
     shop.events.to_frame().to_parquet(tmp_path / "log.parquet")
     store = fr.prepare(tmp_path / "log.parquet", tmp_path / "store")
     runs = [(shop, 1), (shop, 3), (store, 2)]
@@ -196,7 +205,7 @@ def test_the_same_bits_on_any_threads_and_from_a_store(shop, aisles, tmp_path, m
 def test_a_shared_file_has_no_table_and_no_history(shop, tmp_path):
     fr.Hybrid().fit(shop).save(tmp_path / "model", seen=False)
     names = safetensors.numpy.load_file(tmp_path / "model")
-    assert not [name for name in names if "seen" in name or "lists" in name]
+    assert not [name for name in names if "seen" in name or "blend" in name]
     assert (fr.load(tmp_path / "model").recommend_for([3, 4, 6], 3).items < 25).all()
 
 

@@ -89,7 +89,7 @@ def test_someone_new_is_placed_by_their_choices_too(kind, hidden, limit, world):
         both = lists.merge(test.to_frame("pandas"))
         return np.std(both["score"] - both["rating"])
 
-    without = model.with_state(replace(model.state, priors=None))
+    without = model._with_state(replace(model.state, priors=None))
     assert max(error(model), error(model.truncate(4))) < limit * error(without)
 
 

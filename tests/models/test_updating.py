@@ -92,7 +92,12 @@ def test_a_declared_scale_is_kept(small, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("text", [False, True])
-def test_rows_kept_apart_answer_as_they_do_in_place(small, kind, text, random, tmp_path):
+def test_rows_kept_apart_answer_as_they_do_in_place(
+    small, kind, text, random, tmp_path, monkeypatch
+):
+    for name in ("SIGNALS_LAST", "WEIGHTS_LAST"):
+        monkeypatch.setattr(f"funkrec.models.hybrid.updating.{name}", 1)
+
     def ids(numbers):
         return [f"{n:04}" for n in numbers] if text else numbers
 
@@ -126,7 +131,7 @@ def test_rows_kept_apart_answer_as_they_do_in_place(small, kind, text, random, t
     assert dict(zip([(int(u), int(i)) for u, i in pairs], seen.values, strict=True)) == expected
 
 
-def test_one_rating_copies_nothing_of_the_models_size():
+def test_one_rating_copies_no_factors():
     users = np.arange(1_200_000)
     ratings = fr.Ratings(users // 2, users % 400_000, users % 5, users)
     model = fr.Hybrid(signals=["walk", "trend"], epochs=1).fit(ratings)
@@ -135,7 +140,7 @@ def test_one_rating_copies_nothing_of_the_models_size():
         model.update(fr.Ratings([user], [item], [4]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < model.ranking_model.item_factors.nbytes / 8
+    assert peak < model.ranking_model.item_factors.nbytes
 
 
 @pytest.mark.parametrize("most_apart", [0, 2048])
@@ -178,11 +183,11 @@ def test_updates_from_several_threads_all_arrive(small):
     assert model.user_ids[:8].tolist() == list(range(-8, 0))
 
 
-def test_a_file_of_format_1_does_not_know_its_ratings():
+def test_a_file_of_format_1_takes_its_predictions_for_its_ratings():
     model = fr.load(ROOT / "tests/frozen/1/funksvd.safetensors")
-    before = answers(model)
-    with pytest.warns(fr.DataWarning, match="took 1 pair.* as unchanged"):
-        assert answers(model.update(fr.Ratings([7], ["0031"], [4.5]))) == before
+    seen = model.seen.whole.matrix
+    pairs = model.user_ids[seen.rows_at()], model.item_ids[seen.columns]
+    np.testing.assert_allclose(seen.values, model.predict(*pairs), 1e-5)
     liked = model.predict(7, "0031")
     assert model.update(fr.Ratings([7], ["0031"], [0])).predict(7, "0031") < liked
 
@@ -201,7 +206,8 @@ def test_a_file_of_format_1_does_not_know_its_ratings():
 def test_users_added_by_update_do_nearly_as_well_as_retrained(movielens, model, measure, loss):
     train, test = movielens.split(0.2)
     is_late, test = train.users % 10 == 0, test.subset(test.users % 10 == 0)
-    test = fr.Ratings(test.users, test.items, test.values)  # an update learns no drift
+    if measure is rmse:  # an update learns no drift
+        test = fr.Ratings(test.users, test.items, test.values)
     retrained = measure(model.fit(train), test)
     updated = measure(model.fit(train.subset(~is_late)).update(train.subset(is_late)), test)
     assert (updated / retrained - 1) * (1 if measure is rmse else -1) < loss

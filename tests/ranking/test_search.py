@@ -37,14 +37,14 @@ def test_the_same_lists_bit_for_bit(model, size, scale, bias, has_ties, n, limit
 
     factors = [draw(rows, size) * scale for rows in shape]
     state = model.state.of(3, factors, [draw(rows, 1)[:, 0] * bias for rows in shape])
-    model = replace(model, rank=size).with_state(state, model.trainset)
+    model = replace(model, rank=size)._with_state(state, model.trainset)
     users = np.append(np.arange(shape[0]), [-1, 5]).astype(np.int32)
     some = np.flatnonzero(random.random(shape[1]) < 0.5).astype(np.int32)
     own = model.trainset.history.take(users[::-1].copy())
     limits = {"allowed": (some,), "excluded": (None, some), "own": (some, own), "none": ()}
     query, choice = Query(model.trainset, users), Filter(*limits[limit])
 
-    found = model.best_items(query, n, choice, rank_by="rating")
+    found = model._best_items(query, n, choice, rank_by="rating")
     expected = rank(model._scoring.scorer("rating"), query, shape[1], n, choice, True, 1)
     assert "on_cpu" in vars(model._cache["search by rating"])
     filled = expected[0] >= 0

@@ -16,7 +16,7 @@ from funkrec.cli.output import check_outputs, checked_plots, emit, note
 from funkrec.cli.reading import Reading
 from funkrec.core.checks import check_choice
 from funkrec.core.parallel import CHUNK, spans
-from funkrec.files.atomic import replacing
+from funkrec.storage.atomic import replacing
 
 DEFAULT_SPARSE_RANK = 50
 

@@ -21,8 +21,8 @@ from funkrec.cli.options import (
 from funkrec.cli.output import check_outputs, checked_plots, emit, note
 from funkrec.cli.protocols import Showing, Testing
 from funkrec.cli.reading import CatalogOptions, Reading
-from funkrec.files.archive import is_archive
 from funkrec.models.registry import OWN_MODELS, installed_models
+from funkrec.storage.archive import is_archive
 
 FINISHED = "--lists", "--predictions"
 
@@ -73,6 +73,8 @@ def evaluate(
     for end in ("low", "high"):
         columns[end] = np.array([row.get(f"{name}_{end}", [np.nan])[0] for name in runs])
     showing.show(result, columns, columns)
+    for task in result.tasks:
+        note(f'The lists are for the task "{task}"')
 
 
 def _of_what_is_made(
@@ -99,13 +101,14 @@ def _of_what_is_made(
             else "after a saved model, give the test ratings"
         )
         raise ValueError(f"{given} and no model options, and nothing to split")
-    judged = reading.answers(finished) if finished else fr.load(files[0], **machine)
+    judged = reading.precomputed(finished) if finished else fr.load(files[0], **machine)
     test = reading.read(tests)
     if isinstance(test, fr.Store) and test.test is not None:
         test = test.test
     known = (files if finished else []) + ([testing.history] if testing.history else [])
     options: dict[str, Any] = {
         "relevant": testing.relevant,
+        "task": testing.task,
         "exclude_seen": not testing.include_seen,
     }
     history = reading.read(known) if known else None
@@ -149,7 +152,7 @@ def compare(
     ]
     names = listed([*(models or []), *filter(None, [choice.model])]) or every
     entries = choice.build_all(names, catalog)
-    entries |= {str(path): reading.answers(path) for path in finished}
+    entries |= {str(path): reading.precomputed(path) for path in finished}
     ratings, protocol = testing.ratings(files, reading), testing.keywords(reading, choice.seed)
     comparison = fr.compare(entries, ratings, metrics=listed(metrics), **protocol)
     texts = {title: [cell.text for cell in cells] for title, cells in comparison.cells().items()}

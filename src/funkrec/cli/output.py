@@ -13,7 +13,7 @@ import funkrec
 from funkrec.core.checks import check_choice, import_extra
 from funkrec.core.text import printable
 from funkrec.data.table import cell_text
-from funkrec.files.atomic import check_target, replacing
+from funkrec.storage.atomic import check_target, replacing
 
 Columns = Mapping[str, Any]
 

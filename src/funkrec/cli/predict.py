@@ -64,7 +64,7 @@ def predict(
                 in_type_of(model.item_vocabulary, items),
                 times,
             )
-            for users, items, times in reading.pairs(pairs, model.uses_times and time is None)
+            for users, items, times in reading.pairs(pairs, model._uses_times and time is None)
         )
     elif users and item_ids and not pairs:
         batches = [

@@ -10,7 +10,7 @@ from typer import Option
 import funkrec as fr
 from funkrec.cli.output import Columns, Format, emit, is_for_reading, note
 from funkrec.cli.reading import Reading
-from funkrec.files.atomic import replacing
+from funkrec.storage.atomic import replacing
 
 SPLITS = "What to hold out: random, user, time, last, new_users or new_items."
 TYPESET = {".md": "markdown", ".tex": "latex"}
@@ -30,6 +30,7 @@ class Testing:
     core: Annotated[int | None, Option(help="Keep users and items with so many pairs.")] = None
     include_seen: Annotated[bool, Option("--include-seen", help="Repeats count.")] = False
     relevant: Annotated[float | None, Option(help="The least rating that is a hit.")] = None
+    task: Annotated[str | None, Option(help="next, last or missing. Default: by the times.")] = None
 
     @property
     def paths(self) -> list[Path]:
@@ -38,7 +39,11 @@ class Testing:
     @property
     def splits(self) -> bool:
         return self != Testing(
-            self.test, self.history, include_seen=self.include_seen, relevant=self.relevant
+            self.test,
+            self.history,
+            include_seen=self.include_seen,
+            relevant=self.relevant,
+            task=self.task,
         )
 
     def ratings(self, files: list[Path], reading: Reading) -> "fr.Ratings":

@@ -9,10 +9,10 @@ from typer import Option
 
 import funkrec as fr
 from funkrec.data.ids import Ids
-from funkrec.files.archive import INDEX
+from funkrec.storage.archive import INDEX
 
 if TYPE_CHECKING:
-    from funkrec.files.answers import Answers
+    from funkrec.files.precomputed import Precomputed
 
 Column = Annotated[str | None, Option(help="Its name, or its position from 0.")]
 Columns = Annotated[list[str] | None, Option(help="May be repeated. Default: all that fit.")]
@@ -85,13 +85,13 @@ class Reading:
 
         return read_pairs(path, with_times, **self.keywords())
 
-    def answers(self, path: Path) -> "Answers":
+    def precomputed(self, path: Path) -> "Precomputed":
         """Recommendations or predictions, with those options that do not describe a rating."""
-        from funkrec.files.answers import read_answers  # it loads PyArrow
+        from funkrec.files.precomputed import read_precomputed  # it loads PyArrow
 
         options = self.keywords()
         names = "user", "item", "user_type", "item_type", "encoding", "skip_bad_rows"
-        return read_answers(path, **{name: options[name] or None for name in names})
+        return read_precomputed(path, **{name: options[name] or None for name in names})
 
     def history(self, path: Path, catalog: "fr.Catalog | None") -> dict[Any, float] | list[Any]:
         from funkrec.files.history import read_history  # it loads PyArrow

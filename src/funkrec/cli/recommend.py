@@ -65,6 +65,7 @@ def recommend(
     include_seen: Annotated[bool, Option("--include-seen", help="Also what they rated.")] = False,
     rank_by: Annotated[str, Option(help="relevance or rating.")] = "relevance",
     diversity: Annotated[float, Option(help="From 0 to 1: how much to vary each list.")] = 0.0,
+    task: Annotated[str | None, Option(help="next, last or missing.")] = None,
     output: Output = None,
     form: Form = None,
     threads: Threads = None,
@@ -102,6 +103,7 @@ def recommend(
         "exclude_seen": not include_seen,
         "rank_by": rank_by,
         "diversity": diversity,
+        "task": task,
     }
     from_file = reading.history(history, films) if history else None
     someone = reading.read([histories]) if histories else _profile(rated, liked, from_file, known)

@@ -19,9 +19,9 @@ from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, em
 from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
-from funkrec.evaluation.judging import default_relevant
-from funkrec.files.atomic import changing, workspace
-from funkrec.files.store import write_store
+from funkrec.evaluation.evaluating import default_relevant
+from funkrec.storage.atomic import changing, workspace
+from funkrec.storage.store import write_store
 
 DEFAULT_MODEL = Path("model.safetensors")
 LEAST_TO_HOLD_OUT = 20
@@ -86,7 +86,7 @@ def train(
         check_share("--test-size", test_size)
     name = choice.model or "hybrid"
     model = choice.build(name, catalog)
-    learns_in_epochs = model.takes("checkpoint")
+    learns_in_epochs = model._takes("checkpoint")
     if (init or checkpoint or workers is not None or scheduler) and not learns_in_epochs:
         raise ValueError(
             "--init, --checkpoint, --workers and --scheduler need hybrid, funksvd or feature-svd"
@@ -133,7 +133,7 @@ def train(
 
 
 def _has_blend_figures(model: Any) -> bool:
-    return isinstance(model, fr.Hybrid) and not np.isnan(model.blend["ndcg@10"]).any()
+    return isinstance(model, fr.Hybrid) and not np.isnan(model.blend["ndcg@10"][-1])
 
 
 def _refitted(model: Any, known: "fr.Ratings") -> Any:
@@ -159,7 +159,7 @@ def _report(
         }
     if _has_blend_figures(saved):
         note("nDCG is on the events held out to learn the blend: of all signals, and of each alone")
-        *signals, together = saved.blend
+        *signals, together = saved.blend[~np.isnan(saved.blend["ndcg@10"])]
         models |= dict.fromkeys(row.signal for row in signals)
         columns["ndcg@10"] = {name: together[2]} | {row.signal: row[2] for row in signals}
         columns["share"] = {row.signal: row.share for row in signals}

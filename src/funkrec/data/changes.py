@@ -56,13 +56,16 @@ def with_ratings(trainset: Trainset, ratings: Ratings) -> tuple[Trainset, Change
         places = old.matrix.locate(ratings.matrix.rows_at(), columns)
         earlier, last = _at(old.matrix.values, places, np.nan), _at(old.times, places, np.nan)
         kept = repeats.take(own_users) if repeats else None
-        if last is None or not _has_own_times(ratings):
+        if last is None or not has_own_times(ratings):
             sent = _without_times(ratings, earlier, last, trainset.latest_time)
         elif kept is None:
             sent = _later_ratings(ratings, earlier, last, trainset)
         else:
             sent, kept = _further_events(ratings, items, old, kept, trainset)
-        changes = _changes(rows, columns, sent, earlier, places >= 0)
+        at = np.flatnonzero(sent.differs)
+        changes = Changes(
+            rows[at], columns[at], sent.values[at], earlier[at], _at(sent.times, at, 0)
+        )
         if not sent.differs.any():
             return trainset, changes
         seen = seen.with_rows(own_users, _merged(old, ratings, columns, sent, shape[1]), shape)
@@ -103,7 +106,7 @@ def check_alike(trainset: Trainset, ratings: Ratings) -> None:
     trainset.check_on_scale(*ratings.summary.extremes)
 
 
-def _has_own_times(ratings: Ratings) -> bool:
+def has_own_times(ratings: Ratings) -> bool:
     """Times that number the rows from 0, as those of a file of lists do, give only an order."""
     if ratings.times is None or (log := ratings.log()) is None:
         return False
@@ -154,19 +157,6 @@ def _further_events(
     totals = _at(old.matrix.values, old.matrix.locate(lines, own), 0) + _at(further, places, 0)
     outcome = Sent(totals.astype(np.float32), _at(merged.times, places, 0), differs)
     return outcome, merged.repeats.as_rows(old.matrix.height, len(items))
-
-
-def _changes(
-    users: np.ndarray, items: np.ndarray, sent: Sent, earlier: np.ndarray, is_known: np.ndarray
-) -> Changes:
-    is_unrecorded = is_known & np.isnan(earlier)
-    if count := int(is_unrecorded.sum()):
-        warn(
-            f"took {count:,} pair(s) that the model knows as unchanged: "
-            "its file, of format 1, did not record their ratings"
-        )
-    at = np.flatnonzero(sent.differs & ~is_unrecorded)
-    return Changes(users[at], items[at], sent.values[at], earlier[at], _at(sent.times, at, 0))
 
 
 def _merged(

@@ -65,16 +65,9 @@ class Histories:
 
     def followed_by(self, other: "Histories") -> Self:
         """These rows and then another's, which is at least as wide."""
-        first, second = self.matrix, other.matrix
-        matrix = CSR(
-            np.concatenate([first.offsets, first.size + second.offsets[1:]]),
-            np.concatenate([first.columns, second.columns]),
-            np.concatenate([first.values, second.values]),
-            second.width,
-        )
         further = [(self.times, other.times), (self.steps, other.steps)]
         joined = (None if a is None or b is None else np.concatenate([a, b]) for a, b in further)
-        return type(self)(matrix, *joined)
+        return type(self)(self.matrix.followed_by(other.matrix), *joined)
 
     def renumbered(self, new_column: np.ndarray, *, keeps_order: bool) -> Self:
         matrix = replace(
@@ -148,7 +141,7 @@ class Seen:
 
     @cached_property
     def whole(self) -> Histories:
-        return self.settled(None, None).base if len(self.changed_users) else self.checked_base
+        return self.compacted(None, None).base if len(self.changed_users) else self.checked_base
 
     def __reduce__(self) -> Any:
         return type(self).of, (self.whole,)
@@ -178,7 +171,7 @@ class Seen:
         changed = self.changed.followed_by(rows).take(latest)
         return replace(self, shape=shape, changed_users=distinct, changed=changed)
 
-    def settled(self, user_order: np.ndarray | None, item_order: np.ndarray | None) -> Self:
+    def compacted(self, user_order: np.ndarray | None, item_order: np.ndarray | None) -> Self:
         """As one matrix, whose rows and columns are the present ones in these orders."""
         base, changed = self.checked_base, self.changed
         if item_order is not None:

@@ -53,7 +53,6 @@ class Ratings:
     merged_repeats = 0
     whole_ids: tuple[Vocabulary, Vocabulary] | None = None  # of the ratings that it is a part of
     narrower: "Ratings | None" = None  # what `with_ids` was called on
-    held_out: Literal["random", "last"] | None = None  # what a split took, unless the latest
     # The events in the order given, or None where the pairs say it all. A subset holds those of
     # the whole until its own are asked for.
     _log: Events | None = None
@@ -305,7 +304,7 @@ class Ratings:
         size = (1 if by == "last" else 0.1) if test_size is None else test_size
         if by in ("random", "user"):
             held_out = splits.at_random(self.matrix, size, seed, per_user=by == "user")
-            return self.apart_from(held_out), self.subset(held_out)
+            return self.subset(held_out, False), self.subset(held_out)
         if by in ("new_users", "new_items"):
             matrix, is_users = self.matrix, by == "new_users"
             keys = matrix.rows_at() if is_users else matrix.columns
@@ -317,26 +316,18 @@ class Ratings:
         log = self.log() or self._log
         if by == "time" and len(log) == len(self):  # each event is a pair, and those are sorted
             held_out = splits.latest(self.times, size, at)
-            train, test = self.subset(held_out, False), self.subset(held_out)
-            train.held_out = None
-            return train, test
+            return self.subset(held_out, False), self.subset(held_out)
         held_out = splits.latest(log.times, size, at) if by == "time" else splits.last(log, size)
-        train, test = (self._with_events(log.where(part)) for part in (~held_out, held_out))
-        train.held_out = "last" if by == "last" else None
+        train, test = (self._part(log.where(part).compacted()) for part in (~held_out, held_out))
         return train, test
 
     def core(self, k: int) -> "Ratings":
         """The largest part in which every user and every item has at least k pairs."""
         return self.subset(splits.core(self.matrix, k))
 
-    def apart_from(self, held_out: np.ndarray, allocate: Allocate = np.empty) -> "Ratings":
-        """The training part, where a mask of pairs was drawn at random."""
-        part = self.subset(held_out, False, allocate)
-        part.held_out = "random"
-        return part
-
-    def _with_events(self, events: Events) -> "Ratings":
-        part = Ratings.__new__(Ratings)._arrange(events.compacted(), None, self.repeats)
+    def _part(self, events: Events) -> "Ratings":
+        """Some of its events, on its scale."""
+        part = Ratings.__new__(Ratings)._arrange(events, None, self.repeats)
         part.whole_ids = self.whole_ids or (self.user_vocabulary, self.item_vocabulary)
         if self.has_values:
             part.scale = min(part.scale[0], self.scale[0]), max(part.scale[1], self.scale[1])
@@ -387,14 +378,7 @@ class Ratings:
         derived.user_vocabulary, derived.item_vocabulary = users, items
         derived.matrix, derived.times = matrix, times
         matrix.values.flags.writeable = matrix.columns.flags.writeable = False
-        for name in (
-            "scale",
-            "is_scale_declared",
-            "has_values",
-            "repeats",
-            "held_out",
-            "_log",
-        ):
+        for name in ("scale", "is_scale_declared", "has_values", "repeats", "_log"):
             setattr(derived, name, getattr(self, name))
         derived.whole_ids = self.whole_ids or (self.user_vocabulary, self.item_vocabulary)
         return derived

@@ -143,12 +143,17 @@ class Trainset:
         return self.to_targets(values) * gain + offset
 
     @cached_property
-    def popularity(self) -> np.ndarray:
-        """From 0 to 1: how many people chose each item, weighted by how much they liked it."""
+    def preference_totals(self) -> np.ndarray:
+        """How many users chose each item, weighted by how much they liked it."""
         gain, offset = self.preference_line
         typical = gain * self.mean_rating + offset
-        total = np.maximum(typical * self.item_counts.whole + gain * self.item_sums.whole, 0)
-        return (total / (total.max() or 1)).astype(np.float32)
+        return np.maximum(typical * self.item_counts.whole + gain * self.item_sums.whole, 0)
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """The same from 0 to 1."""
+        totals = self.preference_totals
+        return (totals / (totals.max() or 1)).astype(np.float32)
 
     def item_means(self, items: np.ndarray, damping: float = ITEM_DAMPING) -> np.ndarray:
         """As if each had so many average ratings as well. That of -1 is the mean of all."""

@@ -178,12 +178,12 @@ class Vocabulary:
         """These ids at their indices, and after them the new ones of another vocabulary."""
         return Extended(self, new) if len(new := self.missing_from(other)) else self
 
-    def settled(self) -> "tuple[Vocabulary, np.ndarray | None]":
+    def in_order(self) -> "tuple[Vocabulary, np.ndarray | None]":
         """The same ids in rising order and, if that moves any, the index here of each."""
         return self, None
 
     def union(self, other: "Vocabulary") -> "Vocabulary":
-        return self.extended(other).settled()[0]
+        return self.extended(other).in_order()[0]
 
 
 class Extended(Vocabulary):
@@ -213,7 +213,7 @@ class Extended(Vocabulary):
     def _find(self, ids: Ids) -> np.ndarray:
         return np.maximum(self.base.find(ids), self._indices[self._sorted.find(ids)])
 
-    def settled(self) -> tuple[Vocabulary, np.ndarray]:
+    def in_order(self) -> tuple[Vocabulary, np.ndarray]:
         vocabulary, places = Vocabulary.encode(self.bulk, self.what, self.from_file)
         order = np.empty_like(places)
         order[places] = np.arange(len(places))

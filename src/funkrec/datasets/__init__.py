@@ -10,9 +10,9 @@ import pooch
 from funkrec.core.checks import check_choice
 from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings
-from funkrec.files.atomic import PathLike
 from funkrec.files.catalogs import read_items
 from funkrec.files.reading import read_ratings
+from funkrec.storage.atomic import PathLike
 
 URL = "https://files.grouplens.org/datasets/movielens/"
 # As published in TensorFlow Datasets (tensorflow_datasets/url_checksums/movielens.txt).

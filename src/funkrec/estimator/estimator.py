@@ -2,26 +2,26 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import Field, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_type_hints
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints
 
 from funkrec.core.checks import check_threads
 from funkrec.core.errors import NotFittedError
 from funkrec.core.hints import hints_of
 from funkrec.data.catalog import Catalog
+from funkrec.data.placeholders import without_placeholders
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.trainset import Trainset
-from funkrec.estimator.state import freeze, settled, settled_trainset
-from funkrec.files.atomic import PathLike
+from funkrec.estimator.options import Options, is_own
+from funkrec.estimator.state import compacted, compacted_trainset, freeze
 from funkrec.linalg.rows import Rows
+from funkrec.storage.atomic import PathLike
 
-# Every model class that has been defined, by the name that its files give it and by its module.
-REGISTERED: dict[str, dict[str, type]] = {}
-OUTSIDE = "outside:"
-
-
-def stored_name(kind: type) -> str:
-    return OUTSIDE * (not kind.__module__.startswith("funkrec.")) + kind.__name__
+# What the author of a model writes, and its users never call.
+HOOKS = frozenset(
+    {"learn", "score", "score_stranger", "rate", "rate_pairs", "rate_at", "reasons"}
+    | {"item_vectors", "popularity_bonus", "shareable", "traits"}
+)
 
 
 @dataclass(frozen=True)
@@ -42,36 +42,18 @@ class Traits:
     shows_ratings: bool = False
 
 
-def tunable(default: Any, low: float, high: float) -> Any:
-    """An option that `tune` searches from low to high on a log scale, in the type of `low`."""
-    return field(default=default, metadata={"tune": (low, high)})
+class HidesHooks(type):
+    """`help` on one of funkrec's finished models shows only what its users call."""
+
+    def __dir__(cls) -> list[str]:
+        is_finished = is_own(cls) and not cls.__module__.startswith(str(__package__))
+        return [name for name in super().__dir__() if not (is_finished and name in HOOKS)]
 
 
-def on_device() -> Any:
-    """The option `device`. Like `threads`, it belongs to the machine, and is not saved."""
-    return field(default="cpu", metadata={"machine": True})
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, Field))
-class Options:
-    """Makes each subclass a dataclass of keyword options."""
-
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
-
-    def __init_subclass__(cls) -> None:
-        if "__init__" in vars(cls):
-            raise TypeError(
-                f"{cls.__name__} must declare its options as annotated class attributes, "
-                "and may check them in __post_init__; it cannot have an __init__"
-            )
-        dataclass(kw_only=True, eq=False, repr=False)(cls)
-        REGISTERED.setdefault(stored_name(cls), {})[cls.__module__] = cls
-
-
-class Estimator(Options):
+class Estimator(Options, metaclass=HidesHooks):
     """Everything that is fitted lives in one `__dict__`, which is replaced and never changed.
 
-    So a thread that has pinned it sees one model from start to end, whatever another does.
+    So a thread that has a snapshot of it sees one model from start to end, whatever another does.
     """
 
     threads: int | None = None
@@ -94,7 +76,7 @@ class Estimator(Options):
         raise NotImplementedError(f"{type(self).__name__} needs a learn method")
 
     @classmethod
-    def takes(cls, name: str) -> bool:
+    def _takes(cls, name: str) -> bool:
         """Whether `fit` can use this further argument, such as `"checkpoint"`."""
         return name in inspect.signature(cls.learn).parameters
 
@@ -122,42 +104,48 @@ class Estimator(Options):
         check_ratings("fit", ratings)
         given = {"validation": validation, "init": init, "checkpoint": checkpoint, "client": client}
         inputs = {name: value for name, value in given.items() if value is not None}
-        if refused := [name for name in inputs if not self.takes(name)]:
+        if refused := [name for name in inputs if not self._takes(name)]:
             raise ValueError(
                 f"{type(self).__name__} takes no {refused[0]}; FunkSVD, FeatureSVD and Hybrid do"
             )
-        draft = replace(self)
+        keeps_times = hasattr(type(self), "update")
+        if keeps_times or self.traits.reads_order:
+            ratings = without_placeholders(ratings)
         sides = {"people": ratings.user_vocabulary, "catalog": ratings.item_vocabulary}
         for name, rated in sides.items():
             if isinstance(described := self.get_params().get(name), Catalog):
                 sides[name] = described.added_to(rated)
         ratings = ratings.with_ids(*sides.values())
-        draft.trainset = Trainset.of(
-            ratings, hasattr(type(self), "update"), self.traits.reads_order
-        )
-        self.__dict__ = vars(draft.with_state(draft.learn(ratings, **inputs)))
+        trainset = Trainset.of(ratings, keeps_times, self.traits.reads_order)
+        self.__dict__ = vars(self._fitted(ratings, trainset, **inputs))
         return self
 
-    def with_state(self, state: Any, trainset: Trainset | None = None) -> Self:
+    def _fitted(self, ratings: Ratings, trainset: Trainset, **inputs: Any) -> Self:
+        """A fitted copy. The parts of a model are fitted this way too, on its trainset."""
+        draft = replace(self)
+        draft.trainset = trainset
+        return draft._with_state(draft.learn(ratings, **inputs))
+
+    def _with_state(self, state: Any, trainset: Trainset | None = None) -> Self:
         """A fitted model with these options and another state."""
         twin = object.__new__(type(self))
         twin.__dict__ = self.get_params() | {"trainset": trainset or self.trainset, "state": state}
         freeze(state)
         return twin
 
-    def pinned(self) -> Self:
+    def _snapshot(self) -> Self:
         """This model as it is now, which a later `fit` or `update` does not reach."""
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__
         return twin
 
-    def settled(self) -> Self:
+    def _compacted(self) -> Self:
         """The same, with the rows that updates added in their places in the order of the ids."""
-        model = self.pinned()
+        model = self._snapshot()
         if not vars(model).get("_pairs_apart"):
             return model
-        trainset, orders = settled_trainset(model.trainset)
-        result = model.with_state(settled(model.state, trainset, orders), trainset)
+        trainset, orders = compacted_trainset(model.trainset)
+        result = model._with_state(compacted(model.state, trainset, orders), trainset)
         self._replace(model, result)
         return result
 
@@ -169,65 +157,56 @@ class Estimator(Options):
         return is_current
 
     def _change(self, change: Callable[[Self], Self]) -> None:
-        while not self._replace(model := self.pinned(), change(model)):
+        while not self._replace(model := self._snapshot(), change(model)):
             pass
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options by name."""
-        return {option.name: getattr(self, option.name) for option in fields(self)}
+    def _ready_to_follow(self, earlier: Self) -> Self:
+        """The last step of an update, before this model takes the place of the earlier one."""
+        return self
 
     @classmethod
-    def machine_options(cls) -> set[str]:
+    def _machine_options(cls) -> set[str]:
         """The options that belong to the machine, and that no file holds."""
         return {"threads"} | {one.name for one in fields(cls) if "machine" in one.metadata}
 
-    def portable_params(self) -> dict[str, Any]:
-        left_out = self.machine_options()
+    def _portable_params(self) -> dict[str, Any]:
+        left_out = self._machine_options()
         return {name: one for name, one in self.get_params().items() if name not in left_out}
 
     def _stored_params(self) -> dict[str, Any]:
         """The options that a file or a pickle of the fitted model holds."""
-        return self.portable_params()
+        return self._portable_params()
 
     def set_params(self, **options: Any) -> Self:
         """Change options. What was learnt with the old ones is dropped."""
         self.__dict__ = vars(replace(self, **options))
         return self
 
-    def __repr__(self) -> str:
-        changed = [
-            f"{option.name}={getattr(self, option.name)!r}"
-            for option in fields(self)
-            if getattr(self, option.name) is not option.default
-            and repr(getattr(self, option.name)) != repr(option.default)
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
-
     def __getattr__(self, name: str) -> Any:
         """The fields of the state and of the trainset, with rows in the order of the ids."""
         if name.startswith("_") or hasattr(type(self), name):
             return object.__getattribute__(self, name)  # a property's own error, if it has one
-        kind = type(self.state) if "state" in vars(self) else self.state_type()
-        is_own = name in getattr(kind, "__dataclass_fields__", ())
-        if not is_own and name not in ("state", "trainset", *hints_of(Trainset)):
+        kind = type(self.state) if "state" in vars(self) else self._state_type()
+        is_in_state = name in getattr(kind, "__dataclass_fields__", ())
+        if not is_in_state and name not in ("state", "trainset", *hints_of(Trainset)):
             hint = ": fit it again instead" * (name == "update")
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
         if "state" not in vars(self):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit first")
-        model = self.settled()
-        value = getattr(model.state if is_own else model.trainset, name)
+        model = self._compacted()
+        value = getattr(model.state if is_in_state else model.trainset, name)
         if isinstance(value, Estimator):
-            return value.pinned()
+            return value._snapshot()
         return value.whole if isinstance(value, Rows) else value
 
     @classmethod
-    def state_type(cls) -> Any:
+    def _state_type(cls) -> Any:
         """What `learn` says that it returns."""
         return get_type_hints(cls.learn, include_extras=True).get("return", Any)
 
     def __getstate__(self) -> dict[str, Any]:
         """Options and what was learnt, without anything cached. A fitted model needs no GPU."""
-        model = self.settled()
+        model = self._compacted()
         if "state" not in vars(model):
             return vars(replace(model))
         fitted = {"threads": model.threads, "trainset": model.trainset, "state": model.state}
@@ -237,7 +216,7 @@ class Estimator(Options):
         """With its shareable state, and without a table that describes people."""
         has_people = isinstance(self.get_params().get("people"), Catalog)
         private: Any = {"people": None} if has_people else {}
-        return replace(self, **private).with_state(self.shareable(), trainset or self.trainset)
+        return replace(self, **private)._with_state(self.shareable(), trainset or self.trainset)
 
     def shareable(self) -> Any:
         """The state without anything from which one person's items could be read."""

@@ -2,27 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from funkrec.core.checks import check_choice, check_memory, check_whole
 from funkrec.core.errors import warn
 from funkrec.core.parallel import CHUNK, parallel_map, spans
+from funkrec.data.histories import Histories
 from funkrec.data.ids import as_ids
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.times import as_moments, on_clock
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.estimator import Estimator
 from funkrec.estimator.scoring import Scoring
-from funkrec.files.atomic import PathLike
 from funkrec.ranking.diversity import diversify, shortlist_length
 from funkrec.ranking.filters import Filter, as_sets, named_users
-from funkrec.ranking.new_people import many_histories, one_history
-from funkrec.ranking.query import Query
+from funkrec.ranking.new_users import many_histories, one_history
+from funkrec.ranking.query import Query, Task
 from funkrec.ranking.ranker import Best, Items, flatten, score_spans
 from funkrec.ranking.results import Reason, Reasons, Recommendations, Similar
 from funkrec.ranking.search import Search
+from funkrec.storage.atomic import PathLike
 
 RankBy = Literal["relevance", "rating"]
 
@@ -64,17 +65,17 @@ class Model(Estimator):
         """Every item's score for someone of whom nothing is known: popular and well liked."""
         if not self.predicts_ratings:
             return self.trainset.popularity
-        return self._scoring.for_stranger("rating") + self.popularity_bonus
+        return self._scoring.for_cold_user("rating") + self.popularity_bonus
 
     def item_vectors(self) -> Any:
         """A dense or SciPy sparse row for each item, whose cosines say which are alike; or None."""
         return None
 
-    def knows_described(self, rank_by: str) -> bool:
+    def _scores_cold_users(self, rank_by: str) -> bool:
         """Whether it ranks in this way for a user who has a description and no history."""
         return False
 
-    def nearest_items(self, items: np.ndarray, n: int) -> Best:
+    def _nearest_items(self, items: np.ndarray, n: int) -> Best:
         """For `similar_items`: the n nearest to each item, padded with -1, and how alike."""
         return self._scoring.nearest_by_cosine(items, n)
 
@@ -88,14 +89,26 @@ class Model(Estimator):
         return type(self).rate is not Model.rate
 
     @property
-    def uses_times(self) -> bool:
+    def _uses_times(self) -> bool:
         """Whether its predictions depend on the time."""
         return type(self).rate_at is not Model.rate_at
 
     @property
-    def looks_ahead(self) -> bool:
-        """Whether its lists are of what comes next, and not of what a history lacks anywhere."""
-        return False
+    def _tasks(self) -> list[str]:
+        """Those that it tells apart, with the default first."""
+        return []
+
+    def _task_for(self, asked: str | None) -> str | None:
+        """Which of those serves a task that was asked for."""
+        return None
+
+    def _query(self, people: np.ndarray | Histories, task: str | None) -> Query:
+        if task is not None:
+            check_choice("task", task, get_args(Task))
+        return Query(self.trainset, people, self._task_for(task))
+
+    def _score_cold_user(self, task: str | None) -> np.ndarray:
+        return self.score_stranger()
 
     @cached_property
     def popularity_bonus(self) -> np.ndarray:
@@ -110,12 +123,12 @@ class Model(Estimator):
     @property
     def user_ids(self) -> np.ndarray:
         """The users that it knows, sorted."""
-        return self.settled().trainset.user_vocabulary.ids
+        return self._compacted().trainset.user_vocabulary.ids
 
     @property
     def item_ids(self) -> np.ndarray:
         """The items that it knows, sorted."""
-        return self.settled().trainset.item_vocabulary.ids
+        return self._compacted().trainset.item_vocabulary.ids
 
     def predict(
         self, users: Any, items: Any, times: Any = None, *, clip: bool = True
@@ -125,22 +138,22 @@ class Model(Estimator):
         For an unknown user or item, the prediction rests on what is known. `Hybrid`, `FeatureSVD`
         and `BayesianMF` use the times; without one, or after the training data, it is the present.
         """
-        model = self.pinned()
-        return model.clipped(model.rate_found(*model.find_pairs(users, items), times), clip)
+        model = self._snapshot()
+        return model._clipped(model._rate_found(*model._find_pairs(users, items), times), clip)
 
-    def rate_found(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
+    def _rate_found(self, users: np.ndarray, items: np.ndarray, times: Any) -> np.ndarray:
         """`rate_at` for times as a caller gives them, or `rate_pairs` for None."""
         if times is None:
             return self.rate_pairs(users, items)
         moments = as_moments(times)
-        if self.uses_times:
+        if self._uses_times:
             moments = on_clock(moments, self.trainset.typical_time, may_be_later=True)
         moments[np.isnan(moments)] = self.trainset.latest_time or 0  # the present
         if len(moments) not in (1, len(users)) and len(users) != 1:
             raise ValueError(f"there are {len(users)} pairs but {len(moments)} times")
         return self.rate_at(*(one.copy() for one in np.broadcast_arrays(users, items, moments)))
 
-    def find_pairs(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _find_pairs(self, users: Any, items: Any) -> tuple[np.ndarray, np.ndarray]:
         """The indices of pairs of ids, or -1."""
         self.trainset.check_has_users()
         rows = self.trainset.user_vocabulary.find(as_ids(users, "user"))
@@ -151,7 +164,7 @@ class Model(Estimator):
             rows, columns = (side.copy() for side in np.broadcast_arrays(rows, columns))
         return rows, columns
 
-    def clipped(self, predictions: np.ndarray, clip: bool = True) -> np.ndarray:
+    def _clipped(self, predictions: np.ndarray, clip: bool = True) -> np.ndarray:
         """Ratings brought within the scale, in place."""
         if clip and self.predicts_ratings:
             predictions.clip(*self.trainset.scale, out=predictions)
@@ -161,7 +174,7 @@ class Model(Estimator):
         self, users: Any = None, items: Any = None, *, clip: bool = True
     ) -> np.ndarray:
         """A prediction for every user and item; by default, for `user_ids` by `item_ids`."""
-        model = self.settled() if users is None or items is None else self.pinned()
+        model = self._compacted() if users is None or items is None else self._snapshot()
         model.trainset.check_has_users()
         rows = _find(model.trainset.user_vocabulary, users)
         columns = _find(model.trainset.item_vocabulary, items)
@@ -173,7 +186,7 @@ class Model(Estimator):
 
         if matrix.size:
             parallel_map(fill, score_spans(len(rows), len(columns)), self.threads)
-        return model.clipped(matrix, clip)
+        return model._clipped(matrix, clip)
 
     def recommend(
         self,
@@ -185,6 +198,7 @@ class Model(Estimator):
         exclude_seen: bool = True,
         rank_by: RankBy = "relevance",
         diversity: float = 0.0,
+        task: Task | None = None,
     ) -> Recommendations:
         """The n best items for each user. An unknown user gets a general list.
 
@@ -199,8 +213,11 @@ class Model(Estimator):
                 how likely people are to choose an item, and its scores are not ratings.
             diversity: from 0 to 1, how much an item loses by resembling those above it. The
                 scores stay the model's own, so they then need not fall.
+            task: `"next"` is what users choose from now on, `"last"` is what follows each user's
+                own history, whenever that ended, and `"missing"` is what a history lacks anywhere.
+                Only `Hybrid` tells them apart, and its `repr` names its default.
         """
-        model, ids, query, choice = self._ask(users, items, exclude)
+        model, ids, query, choice = self._ask(users, items, exclude, task)
         return model._lists(ids, query, n, choice, exclude_seen, rank_by, diversity)
 
     def recommend_in_batches(
@@ -210,19 +227,22 @@ class Model(Estimator):
         *,
         items: Any = None,
         exclude: Any = None,
+        task: Task | None = None,
         **options: Any,
     ) -> Iterator[Recommendations]:
         """`recommend` for some users at a time, so that any number take bounded memory."""
         check_whole("n", n, 0)
-        model, ids, query, choice = self._ask(users, items, exclude)
+        model, ids, query, choice = self._ask(users, items, exclude, task)
         for at in spans(len(ids), max(CHUNK // (n + 1), 1)) or [slice(0, 0)]:
             yield model._lists(ids[at], query.take(at), n, choice.take(at), **options)
 
-    def _ask(self, users: Any, items: Any, exclude: Any) -> "tuple[Model, Any, Query, Filter]":
+    def _ask(
+        self, users: Any, items: Any, exclude: Any, task: Task | None
+    ) -> "tuple[Model, Any, Query, Filter]":
         if items is not None or exclude is not None:
             items, exclude = as_sets(items), as_sets(exclude)
             users = named_users(items) if users is None else users
-        model = self.settled() if users is None else self.pinned()
+        model = self._compacted() if users is None else self._snapshot()
         trainset = model.trainset
         trainset.check_has_users()
         ids = trainset.user_vocabulary.bulk if users is None else as_ids(users, "user")
@@ -232,7 +252,7 @@ class Model(Estimator):
             else trainset.user_vocabulary.find(ids)
         )
         choice = Filter.of(items, exclude, ids, trainset.item_vocabulary)
-        return model, ids, Query(trainset, rows), choice
+        return model, ids, model._query(rows, task), choice
 
     def recommend_for(
         self,
@@ -244,6 +264,7 @@ class Model(Estimator):
         exclude_seen: bool = True,
         rank_by: RankBy = "relevance",
         diversity: float = 0.0,
+        task: Task | None = None,
     ) -> Recommendations:
         """The n best items for someone new. The other arguments are those of `recommend`.
 
@@ -252,7 +273,7 @@ class Model(Estimator):
                 rating or weight, whose order counts only in an `OrderedDict`. For many people
                 at once, `Ratings` or a frame.
         """
-        model, ids = self.pinned(), None
+        model, ids = self._snapshot(), None
         if hasattr(ratings, "columns"):
             ratings = Ratings.from_frame(ratings)
         if isinstance(ratings, Ratings):
@@ -262,10 +283,10 @@ class Model(Estimator):
         else:
             histories = one_history(model.trainset, ratings)
         choice = Filter.of(as_sets(items), as_sets(exclude), ids, model.trainset.item_vocabulary)
-        query = Query(model.trainset, histories)
+        query = model._query(histories, task)
         return model._lists(ids, query, n, choice, exclude_seen, rank_by, diversity)
 
-    def best_items(
+    def _best_items(
         self,
         query: Query,
         n: int,
@@ -283,7 +304,7 @@ class Model(Estimator):
             warn("this model was saved without seen items, so its lists may include them")
         return self._scoring.best(query, n, choice, exclude_seen, rank_by)
 
-    def _search(self, rank_by: str) -> Search | None:
+    def _search(self, rank_by: str, task: str | None) -> Search | None:
         """`score` or `rate` as an index, if it has that form."""
         return None
 
@@ -298,25 +319,25 @@ class Model(Estimator):
         diversity: float = 0.0,
     ) -> Recommendations:
         if diversity == 0:
-            best = self.best_items(query, n, choice, exclude_seen, rank_by)
+            best = self._best_items(query, n, choice, exclude_seen, rank_by)
         else:
             check_whole("n", n, 0)
             length = shortlist_length(min(n, self.trainset.shape[1]), diversity)
-            shortlists = self.best_items(query, length, choice, exclude_seen, rank_by)
+            shortlists = self._best_items(query, length, choice, exclude_seen, rank_by)
             best = diversify(shortlists, n, diversity, self._scoring.directions(), self.threads)
         lines, columns, scores = flatten(*best)
         shown = None
         if self.traits.shows_ratings and self.predicts_ratings:
-            shown = self.clipped(self._scoring.rate_listed(query, lines, columns))
+            shown = self._clipped(self._scoring.rate_listed(query, lines, columns))
         users = None if ids is None else np.asarray(ids)[lines]
         return Recommendations(users, self.trainset.item_vocabulary.at(columns), scores, shown)
 
-    def explain(self, user: Any, item: Any) -> Any:
+    def explain(self, user: Any, item: Any, *, task: Task | None = None) -> Any:
         """The `Reasons` behind an item's score in a known user's list. They add up to it."""
-        model = self.pinned()
+        model = self._snapshot()
         model.trainset.check_has_users()
         users, known = model.trainset.user_vocabulary, model.trainset.item_vocabulary
-        query = Query(model.trainset, users.find_all([user]))
+        query = model._query(users.find_all([user]), task)
         parts = sorted(model.reasons(query, known.find_all([item])[0]), key=lambda part: -part[2])
         signals, past, contributions = zip(*parts or [("none", -1, 0.0)], strict=True)
         items = np.where(np.array(past) < 0, None, known.at(np.maximum(past, 0)).astype(object))  # type: ignore[call-overload]
@@ -337,8 +358,8 @@ class Model(Estimator):
 
     def similar_items(self, items: Any, n: int = 10) -> Similar:
         """The n items most like each of these, never itself."""
-        model = self.pinned()
-        return Similar(*similar(model.trainset.item_vocabulary, items, n, model.nearest_items))
+        model = self._snapshot()
+        return Similar(*similar(model.trainset.item_vocabulary, items, n, model._nearest_items))
 
 
 def similar(

@@ -41,10 +41,10 @@ class Scoring(NamedTuple):
     def _cached(self, name: str, make: Callable[[], Any]) -> Any:
         return self.cache[name] if name in self.cache else self.cache.setdefault(name, make())
 
-    def _strangers(self, query: Query, rank_by: str) -> np.ndarray | None:
-        if query.users is not None and self.model.knows_described(rank_by):
+    def _cold_users(self, query: Query, rank_by: str) -> np.ndarray | None:
+        if query.users is not None and self.model._scores_cold_users(rank_by):
             return is_unknown if (is_unknown := query.users < 0).any() else None
-        return query.strangers()
+        return query.cold_users()
 
     def scorer(self, rank_by: str) -> Scorer:
         """The model's `score` or `rate`, for any query and any form of items."""
@@ -53,11 +53,11 @@ class Scoring(NamedTuple):
             own = partial(self._checked, own)
 
         def score(query: Query, items: Items) -> np.ndarray:
-            if (is_stranger := self._strangers(query, rank_by)) is None:
+            if (is_cold := self._cold_users(query, rank_by)) is None:
                 return own(query, items)
-            general = self.for_stranger(rank_by)[items]
+            general = self.for_cold_user(rank_by, query.task)[items]
             scores = for_everyone(query, general)
-            if len(known := np.flatnonzero(~is_stranger)):
+            if len(known := np.flatnonzero(~is_cold)):
                 scores[known] = own(query.take(known), items[known] if general.ndim > 1 else items)
             return scores
 
@@ -65,18 +65,22 @@ class Scoring(NamedTuple):
 
     def best(self, query: Query, n: int, choice: Filter, exclude_seen: bool, rank_by: str) -> Best:
         """By a search of the model's index where that suits, and otherwise by the ranker."""
-        model, key = self.model, f"search by {rank_by}"
-        search = self._cached(key, lambda: model._search(rank_by))
+        model, key = (
+            self.model,
+            f"search by {rank_by}" + (f" for {query.task}" if query.task else ""),
+        )
+        search = self._cached(key, lambda: model._search(rank_by, query.task))
         width, threads = len(model.trainset.item_vocabulary), model.threads
         searcher = search and n and len(query) and search.searcher_for(len(query), choice)
-        is_stranger = self._strangers(query, rank_by) if searcher else None
-        if not searcher or (is_stranger is not None and is_stranger.all()):
+        is_cold = self._cold_users(query, rank_by) if searcher else None
+        if not searcher or (is_cold is not None and is_cold.all()):
             return rank(self.scorer(rank_by), query, width, n, choice, exclude_seen, threads)
-        if is_stranger is None:
-            return search.best(searcher, query, min(n, width), choice, exclude_seen, threads)
+        if is_cold is None:
+            vectors_of, n = partial(model._query_vectors, rank_by=rank_by), min(n, width)
+            return search.best(searcher, query, vectors_of, n, choice, exclude_seen, threads)
         best, scores = no_lists(len(query), min(n, width))
         best[:] = -1
-        for lines in map(np.flatnonzero, (is_stranger, ~is_stranger)):
+        for lines in map(np.flatnonzero, (is_cold, ~is_cold)):
             found, top = self.best(query.take(lines), n, choice.take(lines), exclude_seen, rank_by)
             best[lines, : found.shape[1]], scores[lines, : found.shape[1]] = found, top
         return best, scores
@@ -94,9 +98,9 @@ class Scoring(NamedTuple):
             raise ValueError(f"{name} must give {shape[0]} x {shape[1]} scores, and gave {problem}")
         return np.array(np.broadcast_to(found, shape), np.float32, order="C")
 
-    def for_stranger(self, rank_by: str) -> np.ndarray:
+    def for_cold_user(self, rank_by: str, task: str | None = None) -> np.ndarray:
         if rank_by == "relevance":
-            return self._cached(rank_by, self.model.score_stranger)
+            return self._cached(f"cold for {task}", lambda: self.model._score_cold_user(task))
         every = partial(np.arange, self.model.trainset.shape[1], dtype=np.int32)
         return self._cached(rank_by, lambda: self.model.rate_pairs(every() * 0 - 1, every()))
 
@@ -106,7 +110,7 @@ class Scoring(NamedTuple):
         if model.predicts_ratings:
             predictions = trainset.item_means(items)
         else:
-            predictions = np.where(items < 0, 0, self.for_stranger("relevance")[items])
+            predictions = np.where(items < 0, 0, self.for_cold_user("relevance")[items])
         is_known = (users >= 0) & (items >= 0) & (trainset.user_counts[users] > 0)
         people, lines = distinct(users[is_known])
         predictions[is_known] = self._rate_each(Query(trainset, people), lines, items[is_known])

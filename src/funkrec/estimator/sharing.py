@@ -1,15 +1,14 @@
 """Cuts a model down to what a file for others holds: no histories, or nothing of any user."""
 
-from dataclasses import is_dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from funkrec.core.hints import hints_of
 from funkrec.data.catalog import Catalog
-from funkrec.data.trainset import Trainset
-from funkrec.estimator.estimator import OUTSIDE, Estimator, stored_name
-from funkrec.estimator.state import AXES, axis_of
+from funkrec.estimator.estimator import Estimator
+from funkrec.estimator.options import is_own
+from funkrec.estimator.state import map_rows
 from funkrec.linalg.rows import Rows
 
 FEWEST_USERS = 5  # from whom anything in a file without users is learnt
@@ -31,7 +30,7 @@ def without_histories(model: AnyModel) -> AnyModel:
 
 def without_users(model: AnyModel) -> AnyModel:
     """Only the items of enough users stay, and those of a catalogue as if nobody knew them."""
-    if stored_name(type(model)).startswith(OUTSIDE):
+    if not is_own(type(model)):
         raise ValueError(
             f"funkrec cannot tell what {type(model).__name__} has learnt from single users, so "
             "users=False is only for its own models"
@@ -44,35 +43,19 @@ def without_users(model: AnyModel) -> AnyModel:
     is_blank = (counts > 0) & ~is_kept
     if isinstance(catalog, Catalog):
         is_kept |= catalog.rows_of(trainset.item_vocabulary) >= 0
-    cut = Cut(is_kept, is_blank[is_kept])
+
+    def cut(rows: Rows | np.ndarray, axis: str) -> Rows | np.ndarray:
+        if isinstance(rows, Rows):
+            return Rows(np.asarray(cut(rows.whole, axis)))
+        if axis == "users":
+            return rows[:0]
+        kept = rows[is_kept]
+        kept[is_blank[is_kept]] = 0
+        return kept
+
     trainset = replace(
-        cut.of(trainset, trainset),
+        map_rows(trainset, cut, trainset),
         user_vocabulary=trainset.user_vocabulary.subset(np.zeros(trainset.shape[0], bool)),
         item_vocabulary=trainset.item_vocabulary.subset(is_kept),
     )
-    return cut.of(model, trainset)
-
-
-class Cut:
-    """Takes every user's row out of a state, and drops or blanks the rows of some items."""
-
-    def __init__(self, is_kept: np.ndarray, is_blank: np.ndarray) -> None:
-        self._is_kept, self._is_blank = is_kept, is_blank
-
-    def of(self, value: Any, trainset: Trainset, axis: str = "") -> Any:
-        if isinstance(value, Estimator):
-            return value.with_state(self.of(value._summarising_users(), trainset), trainset)
-        if isinstance(value, Rows):
-            return Rows(self.of(value.whole, trainset, axis))
-        if isinstance(value, np.ndarray) and axis in AXES:
-            return value[:0] if axis == "users" else self._of_items(value)
-        if not is_dataclass(value) or isinstance(value, type):
-            return value
-        hints = hints_of(type(value)).items()
-        parts = {name: self.of(getattr(value, name), trainset, axis_of(one)) for name, one in hints}
-        return replace(value, **parts)
-
-    def _of_items(self, rows: np.ndarray) -> np.ndarray:
-        rows = rows[self._is_kept]
-        rows[self._is_blank] = 0
-        return rows
+    return model._with_state(map_rows(model._summarising_users(), cut, trainset), trainset)

@@ -2,57 +2,74 @@
 
 from collections.abc import Callable
 from dataclasses import is_dataclass, replace
-from functools import cache
-from typing import Annotated, Any, cast, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from funkrec.core.hints import hints_of
 from funkrec.data.histories import Seen
 from funkrec.data.trainset import Trainset
-from funkrec.data.vocabulary import Vocabulary
+from funkrec.estimator.options import Options, is_own
 from funkrec.linalg.rows import Rows
+from funkrec.linalg.sparse_rows import SparseRows
 
 AXES = "users", "items"
 # For "users" and "items": the present index of each row in the order of the ids, if any moves.
 Orders = dict[str, np.ndarray | None]
+ByRow = Rows | SparseRows | Seen | np.ndarray
+
+State = TypeVar("State")
 
 
-def freeze(state: Any) -> None:
+def freeze(state: object) -> None:
     """Make its arrays read-only: what is cached from them would go stale."""
     for value in vars(state).values() if is_dataclass(state) and hasattr(state, "__dict__") else ():
         if isinstance(value, np.ndarray):
             value.flags.writeable = False
 
 
-def _with_rows(state: Any, change: Callable[[Rows, str], Rows]) -> Any:
-    """With each `Rows` changed, given its axis; also in the parts that hold some."""
-    changes: dict[str, Any] = {}
-    for name, hint in hints_of(type(state)).items():
-        value = getattr(state, name)
-        if isinstance(value, Rows):
-            changes[name] = change(value, axis_of(hint))
-        elif _holds_rows(cast(Any, type(value))):
-            changes[name] = _with_rows(value, change)
-    return replace(state, **changes)
+def map_rows(state: State, change: Callable[[Any, str], ByRow], trainset: Trainset) -> State:
+    """A state with a change to each part that has a row for each user or item, given its axis.
+
+    The models within it get the trainset.
+    """
+
+    def mapped(value: Any, hint: Any) -> Any:
+        if isinstance(value, ByRow):
+            axis = get_args(hint)[1] if get_origin(hint) is Annotated else None
+            return change(value, axis) if axis in AXES else value
+        if isinstance(value, list):
+            return (
+                [mapped(one, None) for one in value]
+                if is_dataclass(next(iter(value), 0))
+                else value
+            )
+        if hasattr(value, "_with_state") and "state" in vars(value):
+            # Only funkrec's own states are known to name all their axes. Others are fitted again.
+            inner = mapped(value.state, None) if is_own(type(value)) else value.state
+            return value._with_state(inner, trainset)
+        if not is_dataclass(value) or isinstance(value, type | Options):
+            return value
+        parts = {
+            name: mapped(getattr(value, name), one) for name, one in hints_of(type(value)).items()
+        }
+        is_same = all(part is getattr(value, name) for name, part in parts.items())
+        return value if is_same else replace(value, **parts)
+
+    return mapped(state, None)
 
 
-@cache
-def _holds_rows(kind: Any) -> bool:
-    if kind is Rows or get_origin(kind) is Rows:
-        return True
-    if isinstance(kind, type) and is_dataclass(kind):
-        return not hasattr(kind, "settled") and any(map(_holds_rows, hints_of(kind).values()))
-    return any(map(_holds_rows, get_args(kind)))
+def grown(state: State, trainset: Trainset) -> State:
+    """With empty rows for the ids that a trainset has gained."""
+
+    def grow(rows: ByRow, axis: str) -> ByRow:
+        height = trainset.shape[AXES.index(axis)]
+        return rows.grown(height) if isinstance(rows, Rows | SparseRows) else rows
+
+    return map_rows(state, grow, trainset)
 
 
-def grown(state: Any, trainset: Trainset) -> Any:
-    """With rows of zeros for the ids that a trainset has gained."""
-    heights = dict(zip(AXES, trainset.shape, strict=True))
-    return _with_rows(state, lambda rows, axis: rows.grown(heights.get(axis, len(rows))))
-
-
-def widened(state: Any, places: list[np.ndarray], trainset: Trainset) -> Any:
+def widened(state: State, places: list[np.ndarray], trainset: Trainset) -> State:
     """With its users and items at these places among a trainset's, whose other rows are zeros."""
 
     def spread(rows: Rows, axis: str) -> Rows:
@@ -61,34 +78,27 @@ def widened(state: Any, places: list[np.ndarray], trainset: Trainset) -> Any:
         wider[places[side]] = rows.whole
         return Rows(wider)
 
-    return _with_rows(state, spread)
+    return map_rows(state, spread, trainset)
 
 
-def axis_of(hint: Any) -> str:
-    return get_args(hint)[1] if get_origin(hint) is Annotated else ""
-
-
-def settled_trainset(trainset: Trainset) -> tuple[Trainset, Orders]:
+def compacted_trainset(trainset: Trainset) -> tuple[Trainset, Orders]:
     """With what updates added put in its place, in the order of the ids."""
-    users, user_order = trainset.user_vocabulary.settled()
-    items, item_order = trainset.item_vocabulary.settled()
+    users, user_order = trainset.user_vocabulary.in_order()
+    items, item_order = trainset.item_vocabulary.in_order()
     orders = {"users": user_order, "items": item_order}
-    moved = settled(trainset, trainset, orders)
+    moved = compacted(trainset, trainset, orders)
     return replace(moved, user_vocabulary=users, item_vocabulary=items), orders
 
 
-def settled(state: Any, trainset: Trainset, orders: Orders) -> Any:
-    def in_order(rows: Rows, axis: str) -> Rows:
-        return Rows(rows.whole if (order := orders.get(axis)) is None else rows.whole[order])
+def compacted(state: State, trainset: Trainset, orders: Orders) -> State:
+    """With the rows that lie apart in their places, in these orders."""
 
-    state = _with_rows(state, in_order)
-    changes: dict[str, Any] = {}
-    for name in hints_of(type(state)):
-        value = getattr(state, name)
-        if isinstance(value, Seen) and len(value.changed_users):
-            changes[name] = value.settled(orders["users"], orders["items"])
-        elif hasattr(value, "with_state"):  # a model within a model
-            changes[name] = value.with_state(settled(value.state, trainset, orders), trainset)
-        elif hasattr(value, "settled") and not isinstance(value, Seen | Vocabulary):
-            changes[name] = value.settled(trainset, orders["items"])
-    return replace(state, **changes)
+    def compact(rows: ByRow, axis: str) -> ByRow:
+        order = orders.get(axis)
+        if isinstance(rows, Rows):
+            return Rows(rows.whole if order is None else rows.whole[order])
+        if isinstance(rows, Seen) and len(rows.changed_users):
+            return rows.compacted(order, orders["items"])
+        return rows.compacted(order) if isinstance(rows, SparseRows) else rows
+
+    return map_rows(state, compact, trainset)

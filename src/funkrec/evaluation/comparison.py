@@ -10,11 +10,12 @@ import numpy as np
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.model import Model
-from funkrec.evaluation.answering import Finished, precomputed
-from funkrec.evaluation.judging import Judgement, judge
-from funkrec.evaluation.metrics import parse_metrics
+from funkrec.evaluation.evaluating import Evaluation, evaluate_by_user
+from funkrec.evaluation.metrics import MetricLike, parse_metrics
 from funkrec.evaluation.protocols import Fold, Protocol
-from funkrec.evaluation.results import TIMES, Comparison, Folds
+from funkrec.evaluation.results import TIMES, Comparison, Folds, tasks_in
+from funkrec.evaluation.subjects import PrecomputedSubject, precomputed
+from funkrec.ranking.query import Task
 
 
 def check_model(user: str, model: Any) -> None:
@@ -33,7 +34,7 @@ def _named(models: Any) -> dict[str, Any]:
 
 
 def cross_validate(
-    model: Model, ratings: Ratings, *, metrics: Sequence[str] | None = None, **protocol: Any
+    model: Model, ratings: Ratings, *, metrics: Sequence[MetricLike] | None = None, **protocol: Any
 ) -> Folds:
     """`evaluate`'s results, `"fit_seconds"` and `"test_seconds"`, each with a value per fold.
 
@@ -48,7 +49,7 @@ def compare(
     models: Mapping[str, Any] | Sequence[Model],
     ratings: Ratings,
     *,
-    metrics: Sequence[str] | None = None,
+    metrics: Sequence[MetricLike] | None = None,
     **protocol: Any,
 ) -> Comparison:
     """Fit fresh copies of models and test them alike; by default for RMSE and nDCG@10.
@@ -77,7 +78,7 @@ def compare(
         """Whether it has predictions, and lists."""
         if isinstance(model, Model) or plan.test is None:
             return model.predicts_ratings and has_values, True
-        is_rating = Finished(model, plan.test, None).has_only_predictions
+        is_rating = PrecomputedSubject(model, plan.test, None).has_only_predictions
         return is_rating and has_values, not is_rating
 
     has = {name: answers(model) for name, model in named.items()}
@@ -94,23 +95,26 @@ def compare(
 def report(
     model: Any,
     test: Ratings,
-    metrics: Sequence[str] | None = None,
+    metrics: Sequence[MetricLike] | None = None,
     *,
     relevant: float | None = None,
     exclude_seen: bool = True,
     history: Ratings | None = None,
+    task: Task | None = None,
     seed: int = 0,
 ) -> Comparison:
     """What `evaluate` finds, as a `Comparison` of one: with intervals, and by user and by group."""
-    judgement = judge(model, test, metrics, relevant, exclude_seen, history, by_popularity=True)
+    evaluation = evaluate_by_user(
+        model, test, metrics, relevant, exclude_seen, history, task, by_popularity=True
+    )
     name = repr(model) if isinstance(model, Model) else "given"
     plan = Protocol(test=test, history=history, exclude_seen=exclude_seen, seed=seed)
-    return _gathered({name: model}, {name: [(judgement, {})]}, plan, list(judgement.metrics))
+    return _gathered({name: model}, {name: [(evaluation, {})]}, plan, list(evaluation.metrics))
 
 
 def run(
     models: Mapping[str, Any],
-    metrics: Mapping[str, Sequence[str] | None],
+    metrics: Mapping[str, Sequence[MetricLike] | None],
     ratings: Ratings,
     protocol: Protocol,
     columns: list[str] | None = None,
@@ -118,7 +122,7 @@ def run(
     is_detailed: bool = True,
 ) -> Comparison:
     """Each model with its own metrics. The columns are by default those of the first."""
-    found: dict[str, list[tuple[Judgement, dict[str, float]]]] = {name: [] for name in models}
+    found: dict[str, list[tuple[Evaluation, dict[str, float]]]] = {name: [] for name in models}
     with Progress("Testing", protocol.count * len(models)) as progress:
         for fold in protocol.folds_of(ratings):
             for name, model in models.items():
@@ -137,36 +141,41 @@ def run(
 
 
 def tested(
-    model: Any, fold: Fold, metrics: Sequence[str] | None, protocol: Protocol, is_detailed: bool
-) -> tuple[Judgement, dict[str, float]]:
+    model: Any,
+    fold: Fold,
+    metrics: Sequence[MetricLike] | None,
+    protocol: Protocol,
+    is_detailed: bool,
+) -> tuple[Evaluation, dict[str, float]]:
     """Also gives the time to fit and to test."""
     started, is_model = time.perf_counter(), isinstance(model, Model)
     fitted = replace(model).fit(fold.train) if is_model else model
     fitted_at, history = time.perf_counter(), fold.history if is_model else fold.train
-    options = protocol.relevant, protocol.exclude_seen, history
-    judgement = judge(fitted, fold.test, metrics, *options, by_popularity=is_detailed)
+    options = protocol.relevant, protocol.exclude_seen, history, protocol.task
+    evaluation = evaluate_by_user(fitted, fold.test, metrics, *options, by_popularity=is_detailed)
     times = (fitted_at - started, time.perf_counter() - fitted_at) if is_model else (np.nan,) * 2
-    return judgement, dict(zip(TIMES, times, strict=True))
+    return evaluation, dict(zip(TIMES, times, strict=True))
 
 
 def _gathered(
     models: Mapping[str, Any],
-    found: Mapping[str, list[tuple[Judgement, dict[str, float]]]],
+    found: Mapping[str, list[tuple[Evaluation, dict[str, float]]]],
     protocol: Protocol,
     metrics: list[str],
 ) -> Comparison:
-    results, judgements = {}, {name: [one for one, _ in folds] for name, folds in found.items()}
+    results, evaluations = {}, {name: [one for one, _ in folds] for name, folds in found.items()}
     for name, folds in found.items():
         rows = [dict.fromkeys(metrics, np.nan) | one.figures() | times for one, times in folds]
         results[name] = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-    every = [one for folds in judgements.values() for one in folds]
+    every = [one for folds in evaluations.values() for one in folds]
     least: Any = {one.relevant for one in every} - {None, -np.inf, 0}
     facts = [str(protocol), *(f"relevant from {one:g}" for one in sorted(least))]
+    facts += [f'lists for the task "{task}"' for task in tasks_in(every)]
     if any(one.is_on_training_data for one in every):
         facts.append("every test row was trained on, so seen items count after all")
-    unknown = min(np.mean([one.unknown or 0 for one in folds]) for folds in judgements.values())
+    unknown = min(np.mean([one.unknown or 0 for one in folds]) for folds in evaluations.values())
     if unknown >= 0.005:
         facts.append(f"{unknown * 100:.0f} % of the test rows have a new id")
     described = "; ".join(facts)
     libraries = {name: one.library for name, one in models.items() if hasattr(type(one), "library")}
-    return Comparison(results, metrics, judgements, described, libraries, protocol.seed)
+    return Comparison(results, metrics, evaluations, described, libraries, protocol.seed)

@@ -1,5 +1,6 @@
 """The metrics: their names, and each user's share in them."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,15 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core.checks import check_whole
 from funkrec.core.parallel import spans
 from funkrec.data.trainset import Trainset
+from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import unit_length
+
+MetricLike = str | Callable[..., float]  # a name, or a function of one user's ids
+
+
+class FunctionName(str):
+    """The name of a function among the results. It carries the function, so it can be parsed."""
+
+    function: Callable[..., float]
 
 
 class Metric(NamedTuple):
     kind: str
     k: int  # the cut-off, which is 0 for an error
+    function: Callable[..., float] | None = None
 
     @property
     def is_better_lower(self) -> bool:
@@ -24,6 +36,18 @@ class Metric(NamedTuple):
 
     def of_mean(self, mean: Any) -> Any:
         return np.sqrt(mean) if self.kind == "rmse" else mean
+
+    def of_ids(
+        self, best: np.ndarray, listable: Vocabulary, relevant: CSR, tested: Vocabulary
+    ) -> np.ndarray:
+        """The function's value for each user, from their lists and relevant items by index."""
+        assert self.function is not None
+        wanted = np.split(tested.ids[relevant.columns], relevant.offsets[1:-1])
+        values = [
+            self.function(listable.ids[line[line >= 0]].tolist(), set(items.tolist()))
+            for line, items in zip(best[:, : self.k], wanted, strict=True)
+        ]
+        return np.array(values, float).reshape(len(best))
 
 
 ERRORS: dict[str, Callable] = {"rmse": np.square, "mae": np.abs}
@@ -136,15 +160,29 @@ OF_ITEMS: dict[str, Callable[[np.ndarray, Trainset], np.ndarray]] = {
 OF_LISTS = [*OF_HITS, *OF_ITEMS, "coverage"]
 
 
-def parse_metrics(metrics: str | Iterable[str]) -> dict[str, Metric]:
-    parsed = {}
-    for name in [metrics] if isinstance(metrics, str) else metrics:
+def _own_metric(function: Callable[..., float]) -> Metric:
+    cut_off = inspect.signature(function).parameters.get("k")
+    k = 10 if cut_off is None else cut_off.default
+    check_whole("the default of a metric's parameter k", k)
+    return Metric("function", k, function)
+
+
+def parse_metrics(metrics: MetricLike | Iterable[MetricLike]) -> dict[str, Metric]:
+    parsed: dict[str, Metric] = {}
+    for name in [metrics] if isinstance(metrics, str) or callable(metrics) else metrics:
+        if callable(function := name):
+            own = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+            name = FunctionName(f"{own} ({len(parsed) + 1})" if own in parsed else own)
+            name.function = function
+        if isinstance(name, FunctionName):
+            parsed[name] = _own_metric(name.function)
+            continue
         kind, _, k = str(name).lower().partition("@")
         is_list = kind in OF_LISTS and re.fullmatch("[1-9][0-9]{0,8}", k)
         if not (is_list or (kind in ERRORS and not k)):
             known = [*ERRORS, *(f"{kind}@k" for kind in OF_LISTS)]
             raise ValueError(f"the metric {name!r} is unknown; there are {', '.join(known)}")
-        parsed[name] = Metric(kind, int(k or 0))
+        parsed[str(name)] = Metric(kind, int(k or 0))
     return parsed
 
 

@@ -10,6 +10,7 @@ from funkrec.core.checks import check_choice, check_share, check_whole
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.splits import SplitBy
 from funkrec.data.times import as_moments
+from funkrec.ranking.query import Task
 
 FOLDS = 5
 HELD_OUT = {
@@ -46,7 +47,7 @@ class Protocol:
         history_size: with `by="new_users"`, the share of each one's rows that a model is told:
             the earliest, if there are times.
         core: first keep only users and items with at least so many pairs.
-        exclude_seen, relevant: as for `evaluate`.
+        exclude_seen, relevant, task: as for `evaluate`.
         seed: of the splits and the bootstrap.
     """
 
@@ -60,10 +61,12 @@ class Protocol:
     core: int | None = None
     exclude_seen: bool = True
     relevant: float | None = None
+    task: Task | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_choice("by", self.by, get_args(SplitBy))
+        check_choice("task", self.task, [None, *get_args(Task)])
         check_share("history_size", self.history_size)
         check_whole("seed", self.seed, 0)
         splitting = self.test_size, self.at, self.folds, self.core
@@ -107,7 +110,7 @@ class Protocol:
             numbers = np.arange(self.count, dtype=np.min_scalar_type(self.count))
             np.random.default_rng(self.seed).shuffle(fold_of := np.resize(numbers, len(ratings)))
             for fold in numbers:
-                yield Fold(ratings.apart_from(fold_of == fold), ratings.subset(fold_of == fold))
+                yield Fold(ratings.subset(fold_of != fold), ratings.subset(fold_of == fold))
         elif self.by in ("time", "last"):
             for options in self._steps_back():
                 ratings, test = ratings.split(by=self.by, **options)

@@ -1,7 +1,7 @@
 """`Comparison`: some models' figures, with what is needed to believe and to publish them."""
 
 import platform
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from importlib import import_module
@@ -11,14 +11,18 @@ import numpy as np
 
 from funkrec.data.table import Columns, Table
 from funkrec.data.vocabulary import Vocabulary
-from funkrec.evaluation import inference, typesetting
-from funkrec.evaluation.judging import POPULARITY_GROUPS, Judgement, Sums
+from funkrec.evaluation import export, significance
+from funkrec.evaluation.evaluating import POPULARITY_GROUPS, Evaluation, Sums
 from funkrec.evaluation.metrics import Metric, parse_metrics
 
 Folds = dict[str, np.ndarray]
 TIMES = ("fit_seconds", "test_seconds")
 RANKER_MARK = "\N{DAGGER}"
 RANKER_NOTE = f"{RANKER_MARK} is the time of funkrec's ranker, and not of the library's own lists."
+
+
+def tasks_in(evaluations: Iterable[Evaluation]) -> list[str]:
+    return sorted({one.task for one in evaluations if one.task})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +36,7 @@ class Comparison(Table):
 
     results: dict[str, Folds]
     metrics: list[str]
-    judgements: dict[str, list[Judgement]]
+    evaluations: dict[str, list[Evaluation]]
     protocol: str
     libraries: dict[str, str]  # of each wrapped model, by its name
     seed: int
@@ -40,6 +44,11 @@ class Comparison(Table):
     def __getitem__(self, key: Any) -> Any:
         is_model = isinstance(key, Hashable) and key in self.results
         return self.results[key] if is_model else super().__getitem__(key)
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that its models were asked for: see `recommend`."""
+        return tasks_in(one for folds in self.evaluations.values() for one in folds)
 
     def columns(self) -> dict[str, Any]:
         return dict(self._columns)
@@ -73,14 +82,16 @@ class Comparison(Table):
 
     @cached_property
     def _users(self) -> Vocabulary:
-        return reduce(Vocabulary.union, (one.users for one in next(iter(self.judgements.values()))))
+        return reduce(
+            Vocabulary.union, (one.users for one in next(iter(self.evaluations.values())))
+        )
 
-    def _pooled(self, model: str, sums_of: Callable[[Judgement], Sums]) -> Sums:
+    def _pooled(self, model: str, sums_of: Callable[[Evaluation], Sums]) -> Sums:
         """Over the folds, for all the users of any."""
         pooled: Sums = {}
-        for judgement in self.judgements[model]:
-            places = self._users.match(judgement.users)
-            for name, sums in sums_of(judgement).items():
+        for evaluation in self.evaluations[model]:
+            places = self._users.match(evaluation.users)
+            for name, sums in sums_of(evaluation).items():
                 pooled.setdefault(name, np.zeros((2, len(self._users))))[:, places] += sums
         return pooled
 
@@ -92,29 +103,29 @@ class Comparison(Table):
     def _balanced(self) -> dict[str, Sums]:
         """With each fold weighing the same, as in the mean over the folds."""
 
-        def shares(judgement: Judgement) -> Sums:
-            return {name: sums / (sums[1].sum() or 1) for name, sums in judgement.sums.items()}
+        def shares(evaluation: Evaluation) -> Sums:
+            return {name: sums / (sums[1].sum() or 1) for name, sums in evaluation.sums.items()}
 
         return {model: self._pooled(model, shares) for model in self.results}
 
     def _reach(self, model: str, name: str) -> np.ndarray:
         if name in self._balanced[model]:
-            return inference.reach_of(self._balanced[model][name], self._parsed[name], self.seed)
-        listings = [one.listings[name] for one in self.judgements[model] if name in one.listings]
+            return significance.reach_of(self._balanced[model][name], self._parsed[name], self.seed)
+        listings = [one.listings[name] for one in self.evaluations[model] if name in one.listings]
         return np.mean(
-            [*map(inference.reach_of_coverage, listings)] or [np.full(2, np.nan)], axis=0
+            [*map(significance.reach_of_coverage, listings)] or [np.full(2, np.nan)], axis=0
         )
 
     def _p_values(self, name: str, merits: np.ndarray) -> np.ndarray:
         sums = [one.get(name) for one in self._balanced.values()]
-        return inference.against_best(sums, int(np.nan_to_num(merits, nan=-np.inf).argmax()))
+        return significance.against_best(sums, int(np.nan_to_num(merits, nan=-np.inf).argmax()))
 
     @cached_property
     def _activity(self) -> np.ndarray:
         """Of each user, in the first fold that tests them."""
         activity = np.zeros(len(self._users), np.int64)
-        for fold in list(zip(*self.judgements.values(), strict=True))[::-1]:
-            counts = np.max([judgement.activity for judgement in fold], axis=0)
+        for fold in list(zip(*self.evaluations.values(), strict=True))[::-1]:
+            counts = np.max([evaluation.activity for evaluation in fold], axis=0)
             activity[self._users.match(fold[0].users)] = counts
         return activity
 
@@ -135,7 +146,7 @@ class Comparison(Table):
 
     def by_activity(self) -> Table:
         """The figures for users without training rows, and for each quarter of the others."""
-        if all(folds[0].unknown is None for folds in self.judgements.values()):
+        if all(folds[0].unknown is None for folds in self.evaluations.values()):
             raise ValueError("groups by activity need the training data")
         activity = self._activity
         quartiles: Any = (
@@ -175,7 +186,7 @@ class Comparison(Table):
                 for name, sums in tested.items():
                     metric = self._parsed[name]
                     row[name] = metric.of_mean(sums[0].sum() / sums[1].sum())
-                    reach = inference.reach_of(sums, metric, self.seed)
+                    reach = significance.reach_of(sums, metric, self.seed)
                     row[f"{name}_low"], row[f"{name}_high"] = row[name] + reach
                 rows += [row] * bool(users)
         if not rows:
@@ -219,20 +230,21 @@ class Comparison(Table):
         is_timed = self.libraries and "test_seconds" in self._columns
         return [name in self.libraries for name in self.results] if is_timed else []
 
-    def cells(self) -> typesetting.Cells:
-        cells = typesetting.cells_of(self._columns, self._parsed)
+    def cells(self) -> export.Cells:
+        cells = export.cells_of(self._columns, self._parsed)
         for row in np.flatnonzero(self._ranked_by_us):
             cells["Test (s)"][row] = cells["Test (s)"][row]._replace(rest=RANKER_MARK)
         return cells
 
     def to_markdown(self) -> str:
         """A table with the best figures in bold, and its caption."""
-        return typesetting.markdown(self.cells(), self.caption())
+        return export.markdown(self.cells(), self.caption())
 
     def to_latex(self) -> str:
         """The same as a `table` environment. It needs the booktabs package."""
-        return typesetting.latex(self.cells(), self.caption())
+        return export.latex(self.cells(), self.caption())
 
     def _shown(self) -> tuple[list[list[str]], str]:
         columns = [[title, *(cell.text for cell in cells)] for title, cells in self.cells().items()]
-        return columns, RANKER_NOTE if self._ranked_by_us else ""
+        notes = [f'Lists are for the task "{task}".' for task in self.tasks]
+        return columns, " ".join(notes + [RANKER_NOTE] * bool(self._ranked_by_us))

@@ -1,1 +1,1 @@
-"""Everything that reads or writes a file."""
+"""Reads the files that users bring: ratings, catalogues, histories and lists."""

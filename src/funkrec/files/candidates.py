@@ -5,9 +5,9 @@ from typing import Any
 from funkrec.data.itemset import ItemSet
 from funkrec.data.ratings import Ratings
 from funkrec.data.tables.source import Source
-from funkrec.files.atomic import PathLike
 from funkrec.files.history import HistoryReader
 from funkrec.files.reading import batches_of_files
+from funkrec.storage.atomic import PathLike
 
 
 class CandidateReader(HistoryReader):

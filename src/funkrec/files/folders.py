@@ -12,8 +12,8 @@ import pyarrow as pa
 from funkrec.data.tables import cells
 from funkrec.data.tables.names import role_of
 from funkrec.data.tables.source import Piece, Source
-from funkrec.files.archive import INDEX
-from funkrec.files.atomic import PathLike
+from funkrec.storage.archive import INDEX
+from funkrec.storage.atomic import PathLike
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # What marks each one's folder, and how its own library reads it.

@@ -19,10 +19,10 @@ from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.data.splits import at_random
 from funkrec.data.tables.reader import Reader
-from funkrec.files.archive import INDEX
-from funkrec.files.atomic import PathLike, workspace
 from funkrec.files.spooling import spool_events
-from funkrec.files.store import OWN_NAMES, Store, mapped_array, write_store
+from funkrec.storage.archive import INDEX
+from funkrec.storage.atomic import PathLike, workspace
+from funkrec.storage.store import OWN_NAMES, Store, mapped_array, write_store
 
 LEAST_MEMORY = 128 << 20
 BYTES_PER_THREAD = 96 << 20
@@ -66,7 +66,7 @@ def prepare(
         if test_size is not None:
             held_out = at_random(train.matrix, test_size, seed, allocate=allocate)
             train, test = (
-                train.apart_from(held_out, allocate),
+                train.subset(held_out, False, allocate),
                 train.subset(held_out, True, allocate),
             )
         write_store(train, scratch / "store", test, allocate, threads)

@@ -9,9 +9,9 @@ from funkrec.data.ids import Ids
 from funkrec.data.ratings import Ratings
 from funkrec.data.tables.reader import Batch, Reader
 from funkrec.data.tables.times import convert_numbers
-from funkrec.files.atomic import PathLike
 from funkrec.files.folders import parts_of
 from funkrec.files.formats import open_table
+from funkrec.storage.atomic import PathLike
 
 ZIP_MEMBERS = ("ratings.", "u.data")
 

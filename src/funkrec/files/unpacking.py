@@ -17,7 +17,7 @@ import pyarrow as pa
 from funkrec.core.checks import MAX_LINE_BYTES
 from funkrec.core.errors import warn
 from funkrec.data.tables.source import TableOptions
-from funkrec.files.atomic import PathLike
+from funkrec.storage.atomic import PathLike
 
 STANDARD_INPUT = "-"
 PIECE_BYTES = 1 << 21

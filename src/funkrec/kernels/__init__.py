@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from funkrec.kernels import _scoring as scoring  # noqa: F401
     from funkrec.kernels import _search as search  # noqa: F401
     from funkrec.kernels import _sgd as sgd  # noqa: F401
+    from funkrec.kernels import _softmax as softmax  # noqa: F401
 
 
 @cache
@@ -55,6 +56,7 @@ def __getattr__(name: str) -> Any:
         "scoring",
         "search",
         "sgd",
+        "softmax",
     ):
         raise AttributeError(name)
     return globals().setdefault(name, load(name))

@@ -16,7 +16,7 @@ def score_items(
     queries: ndarray,
     query_offsets: ndarray,
     panels: ndarray,
-    item_offsets: ndarray,
+    item_offsets: ndarray | None,
     scores: ndarray,
 ) -> None: ...
 def hide(

@@ -11,6 +11,7 @@ from funkrec.kernels.vector cimport LANES, dot, prefetch_row, vany_above, vload,
 
 cdef enum:
     PAIRS_AHEAD = 16
+    PEAKS = 256
 
 PANEL_ITEMS = PANEL
 
@@ -56,36 +57,45 @@ def fill_panels(const float[:, :] factors, float[:, :, ::1] panels):
 
 
 def score_items(
-    const float[:, ::1] queries, const float[::1] query_offsets, const float[:, :, ::1] panels,
+    const float[:, :] queries, const float[::1] query_offsets, const float[:, :, ::1] panels,
     const float[::1] item_offsets, float[:, ::1] scores
 ):
-    """Both offsets plus the dot product, for every query and item.
+    """Both offsets plus the dot product, for every query and item. Each query lies in one piece.
 
+    Without item offsets, it adds to the scores. Items beyond the panels have factors of 0.
     Unlike BLAS, this gives a query the same bits alone as in a batch, and starts no threads.
     """
-    cdef Py_ssize_t panel, tile, q, count = queries.shape[0], rank = queries.shape[1]
-    cdef float[PANEL] offsets
+    cdef Py_ssize_t panel, tile, q, rank, count = queries.shape[0], width = scores.shape[1]
+    cdef float[PANEL] own_offsets
+    cdef const float* offsets = NULL
+    cdef const float* factors
     cdef const float* lines[TILE_QUERIES]
+    if item_offsets is not None:
+        offsets = own_offsets
     with nogil:
-        for panel in range(panels.shape[0]):
-            if (panel + 1) * PANEL <= item_offsets.shape[0]:
-                memcpy(offsets, &item_offsets[panel * PANEL], sizeof(offsets))
-            else:
+        for panel in range(width // PANEL):
+            if offsets and (panel + 1) * PANEL <= item_offsets.shape[0]:
+                memcpy(own_offsets, &item_offsets[panel * PANEL], sizeof(own_offsets))
+            elif offsets:
                 for q in range(PANEL):
-                    offsets[q] = item_offsets[min(panel * PANEL + q, item_offsets.shape[0] - 1)]
+                    own_offsets[q] = item_offsets[min(panel * PANEL + q, item_offsets.shape[0] - 1)]
+            rank = queries.shape[1] if panel < panels.shape[0] else 0
+            factors = &panels[min(panel, panels.shape[0] - 1), 0, 0]
             for tile in range(count // TILE_QUERIES):
                 for q in range(TILE_QUERIES):
                     lines[q] = &queries[tile * TILE_QUERIES + q, 0]
                 q = tile * TILE_QUERIES
                 score_panel(
-                    lines, TILE_QUERIES, &query_offsets[q], &panels[panel, 0, 0], rank,
-                    offsets, &scores[q, panel * PANEL], scores.shape[1]
+                    lines, TILE_QUERIES, &query_offsets[q], factors, rank,
+                    offsets if offsets else &scores[q, panel * PANEL], 0 if offsets else width,
+                    &scores[q, panel * PANEL], width
                 )
             for q in range(count - count % TILE_QUERIES, count):
                 lines[0] = &queries[q, 0]
                 score_panel(
-                    lines, 1, &query_offsets[q], &panels[panel, 0, 0], rank,
-                    offsets, &scores[q, panel * PANEL], scores.shape[1]
+                    lines, 1, &query_offsets[q], factors, rank,
+                    offsets if offsets else &scores[q, panel * PANEL], 0 if offsets else width,
+                    &scores[q, panel * PANEL], width
                 )
 
 
@@ -110,6 +120,34 @@ def hide(
                         scores[line, place] = -INFINITY
 
 
+cdef inline float floor_of_best(const float* values, Py_ssize_t width, Py_ssize_t n) noexcept nogil:
+    """A score that at least n values are above, which spares a long list most of its heap's work.
+
+    It comes from the peaks of some groups of the values, by bisection.
+    """
+    cdef float[PEAKS] peaks
+    cdef Py_ssize_t start, k, _step
+    cdef int above
+    cdef float middle, low = INFINITY, high = -INFINITY, floor = -INFINITY
+    if not LANES < n <= PEAKS // 2 or width < 4 * PEAKS:
+        return floor
+    memcpy(peaks, values, sizeof(peaks))
+    for start in range(1, width // PEAKS):
+        for k in range(PEAKS):
+            peaks[k] = max(peaks[k], values[start * PEAKS + k])
+    for k in range(PEAKS):
+        low, high = min(low, peaks[k]), max(high, peaks[k])
+    for _step in range(12):
+        middle, above = low / 2 + high / 2, 0
+        for k in range(PEAKS):
+            above += peaks[k] > middle
+        if above >= n:
+            floor = low = middle
+        else:
+            high = middle
+    return floor
+
+
 def select_best(const float[:, :] scores, int32_t[:, ::1] best, float[:, ::1] best_scores):
     """Each line's highest scores, best first, the lower column first on a tie.
 
@@ -117,15 +155,18 @@ def select_best(const float[:, :] scores, int32_t[:, ::1] best, float[:, ::1] be
     """
     cdef Py_ssize_t line, v, column, width = scores.shape[1]
     cdef const float* values
+    cdef float floor
     cdef Best heap
     with nogil:
         for line in range(scores.shape[0]):
             values = &scores[line, 0]
             heap = start_best(&best_scores[line, 0], &best[line, 0], best.shape[1])
+            floor = floor_of_best(values, width, heap.size)
             for v in range(width // LANES):
-                if vany_above(vload(values + v * LANES), vsplat(heap.scores[0])):
+                if vany_above(vload(values + v * LANES), vsplat(max(heap.scores[0], floor))):
                     for column in range(v * LANES, (v + 1) * LANES):
-                        offer(heap, values[column], column)
+                        if values[column] > floor:
+                            offer(heap, values[column], column)
             for column in range(width - width % LANES, width):
                 offer(heap, values[column], column)
             sort_best(heap)

@@ -12,5 +12,5 @@ class Searcher:
         largest_offset: float,
     ) -> None: ...
     def best(
-        self, probes: Any, n: int, hidden: list[Any], is_allowed: ndarray | None
+        self, queries: Any, n: int, hidden: list[Any], is_allowed: ndarray | None
     ) -> tuple[ndarray, ndarray]: ...

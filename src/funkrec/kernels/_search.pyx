@@ -94,7 +94,7 @@ cdef class Searcher:
             vectors[q], offsets[q] = probe.vector, probe.offset
         score_panel(
             vectors, tile, offsets, &self.panels[panel, 0, 0], self.panels.shape[1],
-            &self.offsets[panel, 0], &scores[0][0], PANEL
+            &self.offsets[panel, 0], 0, &scores[0][0], PANEL
         )
         for q in range(count):
             probe, bar = probes[q], self.bar_of(probes[q]) + probes[q].offset

@@ -11,8 +11,11 @@ cdef enum:
 
 cdef inline void score_panel(
     const float** queries, int count, const float* query_offsets, const float* panel,
-    Py_ssize_t rank, const float* item_offsets, float* scores, Py_ssize_t stride
+    Py_ssize_t rank, const float* starts, Py_ssize_t starts_stride, float* scores,
+    Py_ssize_t stride
 ) noexcept nogil:
+    """Each query's scores begin from its line of starts: the items' offsets, or earlier scores."""
+    cdef const float* start
     cdef vec[TILE_QUERIES][MOST_TILE_VECTORS] tile
     cdef vec weight
     cdef int vectors = MOST_TILE_VECTORS if LANES == 16 or count == 1 else 2
@@ -20,8 +23,9 @@ cdef inline void score_panel(
     for part in range(PANEL // (vectors * LANES)):
         first = part * vectors * LANES
         for q in range(count):
+            start = starts + q * starts_stride
             for v in range(vectors):
-                tile[q][v] = vadd(vload(item_offsets + first + v * LANES), vsplat(query_offsets[q]))
+                tile[q][v] = vadd(vload(start + first + v * LANES), vsplat(query_offsets[q]))
         for k in range(rank):
             for q in range(count):
                 weight = vsplat(queries[q][k])

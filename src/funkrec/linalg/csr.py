@@ -65,6 +65,15 @@ class CSR:
         """Some rows, by int32 index. Row -1 is empty."""
         return CSR(*_arrange.take_rows(self.offsets, self.columns, self.values, rows), self.width)
 
+    def followed_by(self, other: "CSR") -> "CSR":
+        """These rows and then another's."""
+        return CSR(
+            np.concatenate([self.offsets, self.size + other.offsets[1:]]),
+            np.concatenate([self.columns, other.columns]),
+            np.concatenate([self.values, other.values]),
+            max(self.width, other.width),
+        )
+
     def places_of(self, rows: np.ndarray) -> np.ndarray:
         """Where the entries that `take` gives are among this matrix's."""
         counts = np.where(rows < 0, 0, self.offsets[rows + 1] - self.offsets[rows])

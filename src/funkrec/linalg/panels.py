@@ -1,12 +1,13 @@
 """Dot products of queries with many items at once."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import aligned_zeros
+from funkrec.core.arrays import aligned_zeros, distinct
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.rows import Rows
 
@@ -16,8 +17,8 @@ class Panels:
 
     def __init__(self, factors: np.ndarray, order: np.ndarray | None = None) -> None:
         size = kernels.scoring.PANEL_ITEMS
-        self.items, rank = factors.shape
-        self.array = aligned_zeros(-(-self.items // size), rank * size).reshape(-1, rank, size)
+        items, rank = factors.shape
+        self.array = aligned_zeros(-(-items // size), rank * size).reshape(-1, rank, size)
 
         def fill(at: slice) -> None:
             rows = slice(at.start * size, at.stop * size)
@@ -29,37 +30,73 @@ class Panels:
 
     def scores(self, queries: np.ndarray, offsets: np.ndarray, item_offsets: Any) -> np.ndarray:
         """Each query's dot product with each item, plus the query's and the item's offset."""
-        scores = np.empty((len(queries), self.array.shape[0] * self.array.shape[2]), np.float32)
-        kernels.scoring.score_items(queries, offsets, self.array, item_offsets, scores)
-        return scores[:, : self.items]
+        return _scores([self], queries, offsets, item_offsets)
+
+
+def _scores(
+    blocks: Sequence[Panels], queries: np.ndarray, offsets: np.ndarray, item_offsets: np.ndarray
+) -> np.ndarray:
+    """For items whose factors are those of some blocks side by side. Missing rows are zeros."""
+    size, items, start = kernels.scoring.PANEL_ITEMS, len(item_offsets), 0
+    scores = np.empty((len(queries), -(-items // size) * size), np.float32)
+    for block in blocks:
+        own = queries[:, start : start + block.array.shape[1]]
+        if start:
+            kernels.scoring.score_items(own, np.zeros_like(offsets), block.array, None, scores)
+        else:
+            kernels.scoring.score_items(own, offsets, block.array, item_offsets, scores)
+        start += own.shape[1]
+    return scores[:, :items]
 
 
 class ItemRows:
-    """Item factors that give dot products with all items or, at no more cost than theirs, some."""
+    """Item factors that give dot products with all items or, at no more cost than theirs, some.
 
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+    They are some blocks side by side. Each block's panels outlive an update of a few rows.
+    """
+
+    def __init__(self, *blocks: Rows) -> None:
+        self._blocks = blocks
+        self._changed = reduce(np.union1d, [block.changed_places for block in blocks])
+
+    @property
+    def is_compact(self) -> bool:
+        return all(block.is_compact for block in self._blocks)
 
     @property
     def whole(self) -> np.ndarray:
-        return self._rows.whole
+        return self._at(slice(None))
+
+    def _at(self, items: np.ndarray | slice) -> np.ndarray:
+        parts = [block[items] for block in self._blocks]
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     @cached_property
-    def _panels(self) -> Panels:
-        return Panels(self.whole)
+    def _changed_panels(self) -> Panels:
+        return Panels(self._at(self._changed))
 
     def scores(
         self, queries: np.ndarray, offsets: np.ndarray, item_offsets: np.ndarray, items: Any
     ) -> np.ndarray:
         """As `Panels.scores`, for a slice of all, some indices, or a line of them for each."""
         if isinstance(items, slice):
-            return self._panels.scores(queries, offsets, item_offsets)
+            panels = [block.from_base(Panels) for block in self._blocks]
+            scores = _scores(panels, queries, offsets, item_offsets)
+            if len(changed := self._changed):
+                own = item_offsets[changed]
+                scores[:, changed] = self._changed_panels.scores(queries, offsets, own)
+            return scores
         if items.ndim == 1:
-            return Panels(self._rows[items]).scores(queries, offsets, item_offsets[items])
+            return Panels(self._at(items)).scores(queries, offsets, item_offsets[items])
+        if len(self._blocks) == 1 and self.is_compact:
+            rows, places = self.whole, items.ravel()
+        else:
+            items_used, places = distinct(items.ravel())
+            rows, item_offsets = self._at(items_used), item_offsets[items_used]
         lines = np.arange(len(items), dtype=np.int32).repeat(items.shape[1])
         scores = np.empty(items.shape, np.float32)
-        parts = queries, self.whole, offsets, item_offsets
-        kernels.scoring.predict_pairs(*parts, 0, lines, items.ravel(), scores.ravel())
+        parts = queries, rows, offsets, item_offsets
+        kernels.scoring.predict_pairs(*parts, 0, lines, places, scores.ravel())
         return scores
 
 

@@ -9,6 +9,7 @@ from funkrec import kernels
 from funkrec.core.arrays import offsets_of
 from funkrec.core.parallel import parallel_map
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.rows import Rows, plain_rows
 
 
 def _parts(left: CSR, right: CSR) -> tuple[Any, Any, Any, Any, Any, Any]:
@@ -62,6 +63,12 @@ def times_dense(
 
     parallel_map(multiply, left.row_spans(), threads)
     return sums
+
+
+def times_rows(left: CSR, right: Rows) -> np.ndarray:
+    """`left @ right`, without a copy of all the rows if some lie apart."""
+    (rows,), columns = plain_rows([right], left.columns)
+    return times_dense(replace(left, columns=columns), rows)
 
 
 def values_at(rows: CSR, columns: np.ndarray) -> np.ndarray:

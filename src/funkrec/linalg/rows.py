@@ -8,6 +8,7 @@ import numpy as np
 from funkrec.core.arrays import read_only
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+Made = TypeVar("Made")
 
 
 class Rows(Generic[Scalar]):
@@ -21,6 +22,7 @@ class Rows(Generic[Scalar]):
         self._base, self._guard, self.shape = read_only(array), guard, array.shape
         self._places, self._changed = np.empty(0, np.int32), array[:0]
         self._whole = None if guard else self._base
+        self._from_base: dict[Callable, Any] = {}
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -39,6 +41,23 @@ class Rows(Generic[Scalar]):
                 whole[: len(self._base)], whole[self._places] = self._base, self._changed
             self._whole = read_only(whole)
         return self._whole
+
+    @property
+    def is_compact(self) -> bool:
+        return not len(self._places) and len(self) == len(self._base)
+
+    @property
+    def changed_places(self) -> np.ndarray:
+        """The rows that are neither the base's nor zeros after it."""
+        return self._places
+
+    def from_base(self, make: Callable[[np.ndarray], Made]) -> Made:
+        """What is made of the rows before any changed. It is made once, for all later versions."""
+        if make not in self._from_base:
+            if self._guard:
+                self._guard()
+            self._from_base[make] = make(self._base)
+        return self._from_base[make]
 
     def __getitem__(self, indices: Any) -> np.ndarray:
         if not self.shape[0] and not isinstance(indices, slice):  # only -1 can be asked for
@@ -81,7 +100,8 @@ class Rows(Generic[Scalar]):
 
 def plain_rows(arrays: Sequence[Rows], indices: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Plain arrays that hold some rows of these, and where the rows are in them. -1 stays -1."""
-    if all(one._whole is not None for one in arrays) or not 0 < 8 * len(indices) <= len(arrays[0]):
+    if all(one._whole is not None for one in arrays) or 8 * len(indices) > len(arrays[0]):
         return [one.whole for one in arrays], indices
     places = np.where(indices < 0, -1, np.arange(len(indices), dtype=np.int32))
+    indices = indices if len(indices) else np.zeros(1, np.int32)  # kernels take no empty array
     return [one[indices] for one in arrays], places

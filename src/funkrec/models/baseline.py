@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from funkrec.core.checks import check_number
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
-from funkrec.estimator.estimator import Traits, tunable
+from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
+from funkrec.estimator.options import tunable
 from funkrec.kernels import _totals
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Items

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from funkrec.core.checks import check_memory, check_share, check_whole
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
-from funkrec.estimator.estimator import tunable
+from funkrec.estimator.options import tunable
 from funkrec.linalg.dense import balanced, second_moment
 from funkrec.linalg.least_squares import padded
 from funkrec.linalg.rows import Rows
-from funkrec.models.described import TRAITS, DescribedModel, FactorsWithPriors
+from funkrec.models.described import DescribedModel
+from funkrec.models.side_information import TRAITS, FactorsWithPriors, Traits
 from funkrec.training.drift import Timelines
 from funkrec.training.factors import SIDES
 from funkrec.training.folding import Population, Ridge
@@ -63,14 +64,13 @@ class BayesianMF(DescribedModel):
         check_whole("rank", self.rank, 1, 512)
         check_whole("sweeps", self.sweeps)
 
-    def learn(self, ratings: Ratings) -> Posterior:
-        return self.learn_described(ratings)
-
-    def learn_rated(self, ratings: Ratings, traits: list[Any], **inputs: Any) -> Posterior:
+    def learn(self, ratings: Ratings, traits: Traits = (None, None)) -> Posterior:
         trainset, rows = self.trainset, sum(self.trainset.shape)
         size = 24 * STRETCHES * self.rank + 12 * (CHOICES + TRAITS)
         check_memory(f"sampling {rows:,} users and items", rows * size)
-        features, by_side = Features.of(trainset.history, traits, CHOICES, self.seed, self.threads)
+        features, by_side = Features.of(
+            trainset.history, [*traits], CHOICES, self.seed, self.threads
+        )
         designs = [
             Design(by_side.pop(0), features.group_sizes(side), None, self.threads)
             for side in (0, 1)
@@ -148,12 +148,15 @@ class BayesianMF(DescribedModel):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends, within the scale, between which this share of ratings fall."""
         check_share("level", level)
-        model = self.pinned()
-        users, items = model.find_pairs(users, items)
+        model = self._snapshot()
+        users, items = model._find_pairs(users, items)
         variance = model._variances[0][users] + model._variances[1][items]
-        centre, reach = model.rate_found(users, items, times), NormalDist().inv_cdf((1 + level) / 2)
+        centre, reach = (
+            model._rate_found(users, items, times),
+            NormalDist().inv_cdf((1 + level) / 2),
+        )
         low, high = (centre + sign * reach * np.sqrt(variance) for sign in (-1, 1))
-        return model.clipped(low), model.clipped(high)
+        return model._clipped(low), model._clipped(high)
 
     @cached_property
     def _variances(self) -> list[np.ndarray]:
@@ -178,7 +181,7 @@ class BayesianMF(DescribedModel):
         everyone = Population(self.state, self.trainset, math.inf)
         return replace(self.state, user_moment=self._moment("user", everyone))
 
-    def folding(self, side: str, population: Population) -> Ridge:
+    def _folding(self, side: str, population: Population) -> Ridge:
         """A new row is spread as the well-known rows are: with enough choices, around its mean."""
         state: Any = population.state
         noise = max(state.history[-1]["train_rmse"], 0.01 * self.trainset.deviation) ** 2
@@ -191,7 +194,7 @@ class BayesianMF(DescribedModel):
         prior = broad, 0 * broad, 0 * broad[0]
         ridge = Ridge(side, population, self.trainset.to_targets, *prior, self.threads)
         if state.priors:
-            number, ridge.means = SIDES.index(side), self.prior_means(side, state)
+            number, ridge.means = SIDES.index(side), self._prior_means(side, state)
             typical = np.exp(state.priors.features.log_counts[number, 0])
             ridge.tightening = precision_of(state.priors.spreads[number]) - broad, typical
         return ridge

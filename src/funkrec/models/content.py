@@ -8,6 +8,7 @@ import numpy as np
 
 from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.ratings import Ratings
+from funkrec.data.trainset import Trainset
 from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
 from funkrec.linalg.csr import CSR
@@ -19,6 +20,12 @@ from funkrec.ranking.ranker import EVERY, Items
 @dataclass(frozen=True)
 class Terms:
     features: Annotated[CSR, "items", "terms"]
+
+    @classmethod
+    def of(cls, catalog: Catalog, trainset: Trainset) -> "Terms":
+        from funkrec.data.features import features_of  # it loads SciPy
+
+        return cls(features_of(catalog, trainset.item_vocabulary))
 
 
 class ContentBased(Model):
@@ -40,12 +47,7 @@ class ContentBased(Model):
         check_catalog(self, self.catalog)
 
     def learn(self, ratings: Ratings) -> Terms:
-        return self.terms()
-
-    def terms(self) -> Terms:
-        from funkrec.data.features import features_of  # it loads SciPy
-
-        return Terms(features_of(self.catalog, self.trainset.item_vocabulary))
+        return Terms.of(self.catalog, self.trainset)
 
     def item_vectors(self) -> Any:
         return self.state.features.to_scipy()

@@ -10,18 +10,21 @@ import numpy as np
 from funkrec.core.checks import MAX_RANK, check_whole
 from funkrec.data.changes import Changes
 from funkrec.data.ratings import Ratings
+from funkrec.data.trainset import Trainset
 from funkrec.estimator import updating
-from funkrec.estimator.estimator import Traits, tunable
+from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
+from funkrec.estimator.options import tunable
+from funkrec.estimator.state import widened
 from funkrec.linalg.decomposition import product_svd
 from funkrec.linalg.panels import ItemRows
-from funkrec.ranking.index import Index, Probes
+from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import EVERY, Items
+from funkrec.ranking.ranker import Items
 from funkrec.ranking.search import Search
+from funkrec.training.deltas import delta_of, whole_histories
 from funkrec.training.factors import Factors
-from funkrec.training.folding import Folding, Population
-from funkrec.training.news import news_of, whole_histories
+from funkrec.training.folding import FoldIn, Folding, Population
 
 SAMPLE = 4096  # rows that stand for a side in a small update
 
@@ -39,21 +42,29 @@ class FactorModel(Model):
         check_whole("rank", self.rank, 1, MAX_RANK)
         check_whole("seed", self.seed, 0)
 
-    def folding(self, side: str, population: Population) -> Folding:
+    def _fitted(self, ratings: Ratings, trainset: Trainset, **inputs: Any) -> Self:
+        """Ids without ratings get rows of zeros afterwards, so that a store stays a store."""
+        if (rated := ratings.narrower) is None:
+            return super()._fitted(ratings, trainset, **inputs)
+        narrow = super()._fitted(rated, Trainset.of(rated, True, in_order=False), **inputs)
+        state = widened(narrow.state, trainset.places_of(rated), trainset)
+        return self._with_state(state, trainset)
+
+    def _folding(self, side: str, population: Population) -> Folding:
         """How rows of one side are fitted to their ratings while the other side stands still."""
         raise NotImplementedError
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        return self._score_index.scores(self.probes(query), items)
+        return self._score_index.scores(self._query_vectors(query, "relevance"), items)
 
     def rate(self, query: Query, items: Items) -> np.ndarray:
-        return self._rating_index.scores(self.probes(query), items)
+        return self._rating_index.scores(self._query_vectors(query, "rating"), items)
 
-    def _search(self, rank_by: str) -> Search | None:
+    def _search(self, rank_by: str, task: str | None) -> Search | None:
         if (type(self).score, type(self).rate) != (FactorModel.score, FactorModel.rate):
             return None  # a subclass scores in its own way
         index = self._score_index if rank_by == "relevance" else self._rating_index
-        return Search(index, self.probes, vars(self).get("device", "cpu"))
+        return Search(index, vars(self).get("device", "cpu"))
 
     def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.state.predict(users, items, self.threads)
@@ -61,12 +72,14 @@ class FactorModel(Model):
     def item_vectors(self) -> np.ndarray:
         return self.state.item_factors.whole
 
-    def probes(self, query: Query) -> Probes:
+    def _query_vectors(self, query: Query, rank_by: str) -> QueryVectors:
         """Each person's factors and bias."""
         if query.users is not None:
-            return Probes(self.state.user_factors[query.users], self.state.user_biases[query.users])
+            return QueryVectors(
+                self.state.user_factors[query.users], self.state.user_biases[query.users]
+            )
         solutions = self._fold_in(query.history)
-        return Probes(np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy())
+        return QueryVectors(np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy())
 
     @cached_property
     def _rating_index(self) -> Index:
@@ -78,9 +91,9 @@ class FactorModel(Model):
         return Index(self._rating_index.rows, self._rating_index.offsets + self.popularity_bonus)
 
     @cached_property
-    def _fold_in(self) -> Any:
-        folding = self.folding("user", Population(self.state, self.trainset, math.inf))
-        return folding.solver(self.state, EVERY)
+    def _fold_in(self) -> FoldIn:
+        folding = self._folding("user", Population(self.state, self.trainset, math.inf))
+        return FoldIn(folding, self.state)
 
     def update(self, ratings: Ratings) -> Self:
         """Take in new users, items and ratings without training again. Changes this model.
@@ -91,17 +104,17 @@ class FactorModel(Model):
         updating.update(self, ratings)
         return self
 
-    def absorb(self, changes: Changes) -> Factors:
+    def _state_after(self, changes: Changes, earlier: Trainset) -> Factors:
         """The state after an update. Users are fitted anew, before and after their items move."""
-        state, news = self.state, partial(news_of, changes, self.trainset)
+        state, delta = self.state, partial(delta_of, changes, self.trainset)
         users = whole_histories(changes, self.trainset, getattr(state, "drift", None))
-        unrecorded = None if users else news("user", is_new=False)
-        users = users or news("user", is_new=True)
-        items = [("item", news("item", is_new=is_new)) for is_new in (True, False)]
+        known = None if users else delta("user", is_new=False)  # of a model without histories
+        users = users or delta("user", is_new=True)
+        items = [("item", delta("item", is_new=is_new)) for is_new in (True, False)]
         size = max(SAMPLE, 16 * len(changes.users))
-        for side, some in [("user", users), ("user", unrecorded), *items, ("user", users)]:
+        for side, some in [("user", users), ("user", known), *items, ("user", users)]:
             if some is not None:
-                folding = self.folding(side, Population(state, self.trainset, size))
+                folding = self._folding(side, Population(state, self.trainset, size))
                 state = state.with_rows(side, some.rows, folding.after(self.state, state, some))
         return state
 
@@ -110,9 +123,9 @@ class FactorModel(Model):
 
         Give the rank, or the share of the product's energy to keep.
         """
-        model = self.settled()
+        model = self._compacted()
         model.trainset.check_has_users()
         product = product_svd(model.user_factors, model.item_factors).truncate(rank, energy=energy)
         roots = np.sqrt(product.s)
         state = model.state.with_factors((product.u * roots, product.vt.T * roots))
-        return replace(model, rank=len(roots)).with_state(state, model.trainset)
+        return replace(model, rank=len(roots))._with_state(state, model.trainset)

@@ -9,16 +9,17 @@ from funkrec.core.checks import check_memory
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.histories import Histories
 from funkrec.data.ratings import Ratings
-from funkrec.files.atomic import PathLike
 from funkrec.linalg.rows import Rows
-from funkrec.models.described import TRAITS, DescribedModel, FactorsWithPriors
+from funkrec.models.described import DescribedModel
 from funkrec.models.funksvd import FunkSVD
+from funkrec.models.side_information import TRAITS, FactorsWithPriors, Traits
+from funkrec.storage.atomic import PathLike
 from funkrec.training.drift import Drift, Timelines
 from funkrec.training.factors import SIDES, Factors
 from funkrec.training.folding import Population, Ridge
 from funkrec.training.objectives import Objective, WithPriors
+from funkrec.training.prior_steps import PriorStep
 from funkrec.training.priors import Features, Priors, known_share
-from funkrec.training.pulling import Pull
 
 CHOICES = 61  # directions of who chose what: with the count's features, whole cache lines
 # The factors have fitted a part of the drift in the training ratings, and will not in others.
@@ -57,26 +58,22 @@ class FeatureSVD(FunkSVD, DescribedModel):
         init: Any = None,
         checkpoint: PathLike | None = None,
         client: Any = None,
+        traits: Traits = (None, None),
     ) -> FactorsWithPriors:
-        inputs = {
-            "validation": validation,
-            "init": init,
-            "checkpoint": checkpoint,
-            "client": client,
-        }
-        return self.learn_described(ratings, **inputs)
-
-    def learn_rated(self, ratings: Ratings, traits: list[Any], **inputs: Any) -> FactorsWithPriors:
         trainset, rows = self.trainset, sum(self.trainset.shape)
         check_memory(f"the features of {rows:,} users and items", 8 * rows * (CHOICES + TRAITS))
-        features, by_side = Features.of(trainset.history, traits, CHOICES, self.seed, self.threads)
+        features, by_side = Features.of(
+            trainset.history, [*traits], CHOICES, self.seed, self.threads
+        )
         counts = [trainset.counts(side).whole for side in SIDES]
-        is_warm = inputs["init"] is not None
+        is_warm = init is not None
         pulls = [
-            Pull(by_side[side], features.group_sizes(side), counts[side], is_warm, self.threads)
+            PriorStep(
+                by_side[side], features.group_sizes(side), counts[side], is_warm, self.threads
+            )
             for side in (0, 1)
         ]
-        factors = self._centred(self._descend(ratings, **inputs, pulls=pulls))
+        factors = self._centred(self._descend(ratings, validation, init, checkpoint, client, pulls))
         weights = [
             pull.final_weights(*(part.whole for part in factors.side(side)))
             for pull, side in zip(pulls, SIDES, strict=True)
@@ -130,6 +127,6 @@ class FeatureSVD(FunkSVD, DescribedModel):
         errors *= DRIFT_GAIN * self.trainset.deviation
         return lines.drift(errors)
 
-    def folding(self, side: str, population: Population) -> Ridge:
+    def _folding(self, side: str, population: Population) -> Ridge:
         state: Any = population.state
-        return replace(super().folding(side, population), means=self.prior_means(side, state))
+        return replace(super()._folding(side, population), means=self._prior_means(side, state))

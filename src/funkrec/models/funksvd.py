@@ -11,18 +11,18 @@ from funkrec.core.arrays import padded_width
 from funkrec.core.checks import check_choice, check_memory, check_number, check_whole
 from funkrec.core.gpu import Device, check_device
 from funkrec.data.ratings import Ratings, check_ratings
-from funkrec.estimator.estimator import on_device, tunable
 from funkrec.estimator.model import POPULARITY_WEIGHT
-from funkrec.evaluation.judging import evaluate
-from funkrec.files.atomic import PathLike
+from funkrec.estimator.options import on_device, tunable
+from funkrec.evaluation.evaluating import evaluate
 from funkrec.models.factors import FactorModel
+from funkrec.storage.atomic import PathLike
 from funkrec.training import starting
 from funkrec.training.checkpoint import Checkpoint
 from funkrec.training.epochs import Plan, Validation, diverged, train
 from funkrec.training.factors import Factors
 from funkrec.training.folding import Population, Ridge
 from funkrec.training.objectives import OBJECTIVES, Objective
-from funkrec.training.pulling import Pull
+from funkrec.training.prior_steps import PriorStep
 from funkrec.training.runner import Runner, Shard
 from funkrec.training.runners import choose_runner
 
@@ -114,7 +114,7 @@ class FunkSVD(FactorModel):
         init: Any,
         checkpoint: PathLike | None,
         client: Any,
-        pulls: Sequence[Pull] = (),
+        pulls: Sequence[PriorStep] = (),
     ) -> Factors:
         objective, rows = self._objective, sum(self.trainset.shape)
         size = 4 * rows * padded_width(self.rank) * (1 if validation is None else 3)
@@ -140,7 +140,7 @@ class FunkSVD(FactorModel):
     def _start(self, shards: tuple[Shard, Shard], init: Any) -> None:
         starting.start_at_random(shards, self._objective)
         if isinstance(init, FactorModel):
-            init = init.settled()
+            init = init._compacted()
             if (
                 init.predicts_ratings != self.predicts_ratings
                 or init.item_factors.shape[1] > self.rank
@@ -154,7 +154,7 @@ class FunkSVD(FactorModel):
         self, plan: Plan, runner: Runner, ratings: Ratings, validation: Ratings | None
     ) -> dict[str, Any]:
         """Everything that decides a run's bits."""
-        options = self.portable_params() | {"learning_rate": plan.rate}
+        options = self._portable_params() | {"learning_rate": plan.rate}
         del options["popularity"]
         for name in {"catalog", "people"} & set(options):
             table = getattr(self, name)
@@ -178,7 +178,7 @@ class FunkSVD(FactorModel):
 
         def measure(users: Shard, items: Shard) -> float:
             factors, _ = starting.finish((users.copy(), items.copy()), self._objective)
-            return evaluate(self.with_state(factors), ratings, [metric])[metric]
+            return evaluate(self._with_state(factors), ratings, [metric])[metric]
 
         return Validation(metric, measure, self.patience)
 
@@ -199,7 +199,7 @@ class FunkSVD(FactorModel):
         gain = 1 if self.popularity is None else self.popularity / POPULARITY_WEIGHT
         return super().popularity_bonus * np.float32(gain)
 
-    def folding(self, side: str, population: Population) -> Ridge:
+    def _folding(self, side: str, population: Population) -> Ridge:
         return self._objective.folding(side, population)
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:

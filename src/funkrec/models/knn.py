@@ -8,17 +8,20 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.checks import check_choice, check_number, check_whole
 from funkrec.data.ratings import Ratings
-from funkrec.estimator.estimator import Traits, tunable
+from funkrec.data.sequences import LowRatings
+from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import TIE_BREAK, Model, similar
+from funkrec.estimator.options import tunable
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import add_product, best_of_product
 from funkrec.models.baseline import Biases
-from funkrec.models.blend.people import opinions
-from funkrec.models.blend.tables import walk_table
 from funkrec.models.neighbours import Side
-from funkrec.ranking.query import Query
+from funkrec.ranking.query import Query, Task
 from funkrec.ranking.ranker import EVERY, Best, Items, for_everyone
 from funkrec.ranking.results import Explanation, SimilarUsers
+from funkrec.signals.cooccurrence import typical_best
+from funkrec.signals.log import positive
+from funkrec.signals.rp3beta import RP3beta
 
 LIST_NEIGHBOURS = 200  # the users that a list of `UserKNN` draws on
 LENGTH_DAMPING = 0.35  # two users' overlap is divided by the other's ratings to this power
@@ -87,7 +90,8 @@ class Neighbourhood(Model):
         return Side(self, self.compares, self.sample)
 
     def _opinions(self, query: Query) -> CSR:
-        return opinions(query.preferences, self.trainset.has_values)
+        rows = query.preferences
+        return LowRatings().as_dislikes(rows) if self.trainset.has_values else rows
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
         """Two matrices whose product is the score: people by neighbours, and those by items."""
@@ -135,19 +139,19 @@ class Neighbourhood(Model):
             rows.values - (levels[rows.rows_at()] + self.state.item_biases[rows.columns])
         )
 
-    def nearest_items(self, items: np.ndarray, n: int) -> Best:
+    def _nearest_items(self, items: np.ndarray, n: int) -> Best:
         return self._items.nearest(items, n)
 
     def similar_users(self, users: Any, n: int = 10) -> SimilarUsers:
         """The n users most like each of these, never themselves."""
-        model = self.pinned()
+        model = self._snapshot()
         return SimilarUsers(
             *similar(model.trainset.user_vocabulary, users, n, model._users.nearest)
         )
 
-    def explain(self, user: Any, item: Any) -> Explanation:
+    def explain(self, user: Any, item: Any, *, task: Task | None = None) -> Explanation:
         """The neighbours behind `predict` for one pair, the most similar first."""
-        model = self.pinned()
+        model = self._snapshot()
         known = model.trainset.user_vocabulary, model.trainset.item_vocabulary
         users, items = known[0].find_all([user]), known[1].find_all([item])
         explain = model._explain_rating if model.trainset.has_values else model._explain_score
@@ -220,12 +224,14 @@ class ItemKNN(Neighbourhood):
     compares: ClassVar = "item"
 
     @cached_property
-    def _table(self) -> CSR:
-        rows = self.trainset.preferences
-        return walk_table(rows.where(rows.values > 0), self.threads, shuffle=True)
+    def _walk(self) -> CSR:
+        liked = positive(self.trainset.preferences)
+        counts = np.bincount(liked.columns, liked.values, liked.width)
+        walk = RP3beta.on_its_own().walk(liked, counts, False, self.threads)
+        return walk.with_values(walk.values / typical_best(walk, liked.column_counts()))
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:
-        return self._opinions(query), self._table
+        return self._opinions(query), self._walk
 
     def _departures(self, query: Query, lines: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._side.averages(self._side.queries, items, True, lines, self._residuals(query))

@@ -10,8 +10,9 @@ import numpy as np
 from funkrec.core.checks import check_number, check_whole
 from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.ratings import Ratings
-from funkrec.estimator.estimator import Traits, tunable
+from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import Model
+from funkrec.estimator.options import tunable
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Items, flatten, for_everyone, select_best
 from funkrec.ranking.results import Recommendations
@@ -59,7 +60,7 @@ class KnowledgeBased(Model):
         Items that nobody has rated come last, and interactions are ranked by their number.
         """
         check_whole("n", n, 0)
-        model = self.pinned()
+        model = self._snapshot()
         known, counts = model.trainset.item_vocabulary, model.trainset.item_counts.whole
         fitting = self.catalog.where(genres, **conditions).indices_in(known)
         if not genres and set(conditions) <= {"match"}:

@@ -6,12 +6,13 @@ from typing import Any
 from funkrec.core.checks import check_choice, check_threads
 from funkrec.core.gpu import Device, check_device, require_cupy
 from funkrec.core.imports import allow_pandas
-from funkrec.estimator.estimator import OUTSIDE, REGISTERED
-from funkrec.estimator.storage import restore
-from funkrec.files.archive import open_archive, reporting_damage
-from funkrec.files.atomic import PathLike
+from funkrec.estimator.options import OUTSIDE, REGISTERED
+from funkrec.estimator.storage import Tree, outside_classes, restore
+from funkrec.storage.archive import open_archive, reporting_damage
+from funkrec.storage.atomic import PathLike
 
 ENTRY_POINTS = "funkrec.models"
+SIGNAL_ENTRY_POINTS = "funkrec.signals"
 # Each model's name on the command line, its module and its class.
 OWN_MODELS = {
     "hybrid": ("hybrid", "Hybrid"),
@@ -28,11 +29,11 @@ OWN_MODELS = {
 }
 
 
-def installed_models() -> dict[str, Any]:
+def installed_models(group: str = ENTRY_POINTS) -> dict[str, Any]:
     """The entry points that other packages declare, by name."""
     from importlib.metadata import entry_points  # slow to load, and seldom needed
 
-    return {one.name: one for one in entry_points(group=ENTRY_POINTS) if one.name not in OWN_MODELS}
+    return {one.name: one for one in entry_points(group=group) if one.name not in OWN_MODELS}
 
 
 def model_class(given: str) -> Any:
@@ -73,25 +74,40 @@ def load(
     check_device(device)
     content, guards = open_archive(path, "model", mmap)
     with reporting_damage(path, "model"):
-        name, module = str(content["model"]), str(content.get("module"))
-    if name in [kind for _, kind in OWN_MODELS.values()]:
-        model_class(name)
-    elif module not in REGISTERED.get(name, ()):
-        for entry_point in installed_models().values():
-            if OUTSIDE + str(entry_point.attr) == name:
-                _loaded(entry_point)
-    kinds = REGISTERED.get(name, {})
-    if module not in kinds and len(kinds) != 1:  # a class may have moved since
-        raise ValueError(
-            f"{path} holds the model {name.removeprefix(OUTSIDE)!r}, which is unknown here: "
-            f"first import its class from {module}, or install its package"
-        )
-    kind: Any = kinds.get(module, next(iter(kinds.values())))
+        outside = [(str(tree["model"]), str(tree["module"])) for tree in outside_classes(content)]
+        outside.append((str(content["model"]), str(content.get("module"))))
+    for name, module in outside:
+        if _registered(name, module) is None:
+            raise ValueError(
+                f"{path} holds the model or signal {name.removeprefix(OUTSIDE)!r}, which is "
+                f"unknown here: first import its class from {module}, or install its package"
+            )
+    kind = _class_in(content)
     if device == "cuda":
-        if "device" not in kind.machine_options():
+        if "device" not in kind._machine_options():
             raise ValueError(
                 f"{kind.__name__} cannot use a GPU; FunkSVD, FeatureSVD and Hybrid can"
             )
         require_cupy()
     with reporting_damage(path, "model"):
-        return restore(kind, content, guards, {"threads": threads, "device": device})
+        return restore(content, guards, {"threads": threads, "device": device}, _class_in)
+
+
+def _registered(name: str, module: str) -> Any:
+    """The class of that name, or None."""
+    if name in [kind for _, kind in OWN_MODELS.values()]:
+        model_class(name)
+    elif module not in REGISTERED.get(name, ()) and name.startswith(OUTSIDE):
+        installed = [*installed_models().values(), *installed_models(SIGNAL_ENTRY_POINTS).values()]
+        for entry_point in installed:
+            if OUTSIDE + str(entry_point.attr) == name:
+                _loaded(entry_point)
+    kinds = REGISTERED.get(name, {})
+    has_moved = len(kinds) == 1
+    return kinds.get(module, next(iter(kinds.values())) if has_moved else None)
+
+
+def _class_in(tree: Tree) -> Any:
+    if (kind := _registered(str(tree["model"]), str(tree.get("module")))) is None:
+        raise ValueError(f"it holds an unknown {tree['model']!r}")
+    return kind

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funkrec.data.ratings import Ratings
-from funkrec.estimator.estimator import tunable
 from funkrec.estimator.model import TIE_BREAK
+from funkrec.estimator.options import tunable
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.decomposition import gram
 from funkrec.linalg.svd import svd
 from funkrec.models.factors import FactorModel
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Items
+from funkrec.training.deltas import Delta
 from funkrec.training.factors import Factors, other_side
 from funkrec.training.folding import Population
-from funkrec.training.news import News
 
 # Lists weight each direction by its singular value to a power, which is this for an empty history
 # and halves at so many ratings. So a short history leans on what is popular among its like.
@@ -61,11 +61,11 @@ class Projection(NamedTuple):
         project = self._projector(state, columns)
         return lambda rows: project(rows.with_values(self.targets(rows.values)))
 
-    def after(self, before: Singular, state: Singular, news: News) -> np.ndarray:
-        changes = self.targets(news.matrix.values) - np.nan_to_num(self.targets(news.earlier))
-        solutions = self._projector(state, news.columns)(news.matrix.with_values(changes))
-        if news.earlier_counts.any():
-            solutions[:, :-1] += state.side(self.side)[0][news.rows]
+    def after(self, before: Singular, state: Singular, delta: Delta) -> np.ndarray:
+        changes = self.targets(delta.matrix.values) - np.nan_to_num(self.targets(delta.earlier))
+        solutions = self._projector(state, delta.columns)(delta.matrix.with_values(changes))
+        if delta.earlier_counts.any():
+            solutions[:, :-1] += state.side(self.side)[0][delta.rows]
         return solutions
 
 
@@ -100,11 +100,11 @@ class TruncatedSVD(FactorModel):
         return self.trainset.popularity * float(TIE_BREAK * typical)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
-        people, values = self.probes(query), self.state.item_gram.diagonal()
+        people, values = self._query_vectors(query, "relevance"), self.state.item_gram.diagonal()
         powers = SMOOTHING / (1 + query.lengths[:, None] / RATINGS_TO_HALVE_SMOOTHING)
         gains = (values.clip(0) / (values.max() or 1)) ** powers
         smoothed = people._replace(vectors=people.vectors * gains.astype(np.float32))
         return self._score_index.scores(smoothed, items)
 
-    def folding(self, side: str, population: Population) -> Projection:
+    def _folding(self, side: str, population: Population) -> Projection:
         return Projection(side, self.trainset.to_targets)

@@ -11,11 +11,11 @@ import numpy as np
 from funkrec.data.catalog import Catalog
 from funkrec.evaluation.metrics import parse_metrics, title_of
 from funkrec.evaluation.results import Comparison
-from funkrec.files.atomic import PathLike
 from funkrec.linalg.decomposition import Decomposition
 from funkrec.linalg.svd import svd
 from funkrec.plots.panels import BLUE, GREY, ORANGE, finished, label_points, line, new_figure
 from funkrec.ranking.diversity import directions
+from funkrec.storage.atomic import PathLike
 
 
 def learning_curve(model: Any, path: PathLike | None = None, *, ax: Any = None) -> Any:
@@ -37,7 +37,7 @@ def learning_curve(model: Any, path: PathLike | None = None, *, ax: Any = None) 
 def blend(model: Any, path: PathLike | None = None, *, ax: Any = None) -> Any:
     """What each signal of a `Hybrid` gives: its share in the scores, and its nDCG alone."""
     table = model.blend
-    if np.isnan(table["share"]).any():
+    if not len(table := table[~np.isnan(table["ndcg@10"])]):
         raise ValueError("this model's weights are fixed and not learnt, so it has no figures")
     figure, axes = new_figure(2, (4.4, 3.8), ax)
     panels = [("share", "Share in the scores", table[:-1]), ("ndcg@10", "nDCG@10, held out", table)]
@@ -130,7 +130,7 @@ def item_map(
     ax: Any = None,
 ) -> Any:
     """The n most rated items along the two main directions of their factors."""
-    model = model and model.settled()
+    model = model and model._compacted()
     vectors = model and model.item_vectors()
     if vectors is None or min(*vectors.shape, n) < 2:
         raise ValueError("a map needs a model with at least two items and two factors")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from funkrec.core.checks import import_extra
-from funkrec.files.atomic import PathLike, replacing
+from funkrec.storage.atomic import PathLike, replacing
 
 BLUE, ORANGE, GREY = "#2a6fb0", "#d9730d", "#9aa0a6"
 

@@ -13,22 +13,22 @@ from funkrec.linalg.products import add_product, values_at
 from funkrec.ranking.ranker import EVERY, Items
 
 
-class Probes(NamedTuple):
+class QueryVectors(NamedTuple):
     """The people's half of the scores: each part has a line for each person."""
 
     vectors: np.ndarray
     offsets: np.ndarray
-    picks: Sequence[CSR] = ()  # for each table, the weights of its rows
+    history_weights: Sequence[CSR] = ()  # for each matrix, the weights of its rows
     bonuses: CSR | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """The items' half of `vector . row + both offsets + gain * saturate(picked rows) + bonus`."""
+    """The items' half of `vector . row + both offsets + gain * saturate(matrix rows) + bonus`."""
 
     rows: ItemRows
     offsets: np.ndarray
-    tables: Sequence[CSR] = ()
+    matrices: Sequence[CSR] = ()
     gain: float = 0.0
     has_bonuses: bool = False
 
@@ -38,16 +38,16 @@ class Index:
 
     @property
     def is_dense(self) -> bool:
-        return not (self.tables or self.has_bonuses)
+        return not (self.matrices or self.has_bonuses)
 
-    def scores(self, probes: Probes, items: Items) -> np.ndarray:
-        scores = self.rows.scores(probes.vectors, probes.offsets, self.offsets, items)
-        if self.tables:
+    def scores(self, queries: QueryVectors, items: Items) -> np.ndarray:
+        scores = self.rows.scores(queries.vectors, queries.offsets, self.offsets, items)
+        if self.matrices:
             sums = np.zeros(scores.shape, np.float32)
-            for picks, table in zip(probes.picks, self.tables, strict=True):
-                add_product(picks, table, sums, items)
+            for weights, matrix in zip(queries.history_weights, self.matrices, strict=True):
+                add_product(weights, matrix, sums, items)
             kernels.products.add_saturated(sums, self.gain, scores)
-        if (bonuses := probes.bonuses) is not None:
+        if (bonuses := queries.bonuses) is not None:
             if items is EVERY:
                 scores[bonuses.rows_at(), bonuses.columns] += bonuses.values
             else:

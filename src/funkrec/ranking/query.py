@@ -1,12 +1,14 @@
 """`Query`: the people whom a model is asked to score items for."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from funkrec.data.histories import Histories
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
+
+Task = Literal["next", "last", "missing"]
 
 
 class Query:
@@ -16,10 +18,13 @@ class Query:
 
     Attributes:
         users: each person's row in the training data, or None if these are new people.
+        task: what is asked for, if the model tells tasks apart: see `Model.recommend`.
     """
 
-    def __init__(self, trainset: Trainset, people: np.ndarray | Histories) -> None:
-        self._trainset = trainset
+    def __init__(
+        self, trainset: Trainset, people: np.ndarray | Histories, task: str | None = None
+    ) -> None:
+        self._trainset, self.task = trainset, task
         self.users: Any = people if isinstance(people, np.ndarray) else None
         self._histories = None if isinstance(people, np.ndarray) else people
 
@@ -29,12 +34,12 @@ class Query:
     def take(self, lines: np.ndarray | slice) -> "Query":
         """Some of these people."""
         if self.users is not None:
-            return Query(self._trainset, self.users[lines])
+            return Query(self._trainset, self.users[lines], self.task)
         if isinstance(lines, slice):
             if lines.indices(len(self)) == (0, len(self), 1):
                 return self
             lines = np.arange(*lines.indices(len(self)))
-        return Query(self._trainset, self.histories.take(lines.astype(np.int32)))
+        return Query(self._trainset, self.histories.take(lines.astype(np.int32)), self.task)
 
     @property
     def histories(self) -> Histories:
@@ -80,7 +85,7 @@ class Query:
             return self.history.row_counts()
         return np.where(self.users < 0, 0, self._trainset.user_counts[self.users])
 
-    def strangers(self) -> np.ndarray | None:
+    def cold_users(self) -> np.ndarray | None:
         """A mask of those of whom nothing is known, or None if there are none."""
         if self.users is not None and not self._trainset.has_empty_users:
             return self.users < 0 if min(self.users.tolist()) < 0 else None

@@ -14,11 +14,12 @@ from funkrec.linalg.csr import CSR
 from funkrec.linalg.panels import Panels
 from funkrec.ranking.filters import Filter
 from funkrec.ranking.gpu import GpuSearch
-from funkrec.ranking.index import Index, Probes
+from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import GATHERED_SHARE, Best, no_lists
 
 FEWEST_FOR_GPU = 64  # people: for fewer, the trip takes longer than the work
+FEWEST_TO_SORT_FOR = 256  # people, after an update has made the sorted items stale
 BATCH = 1 << 13  # people
 BATCH_PLACES = 1 << 22
 BATCH_SCORES = 1 << 28  # that a thread works out if it can rule out none: Ctrl-C waits for them
@@ -27,7 +28,6 @@ BATCH_SCORES = 1 << 28  # that a thread works out if it can rule out none: Ctrl-
 @dataclass(frozen=True)
 class Search:
     index: Index
-    probes: Callable[[Query], Probes]  # for people who all have a history
     device: Device
 
     def searcher_for(self, people: int, choice: Filter) -> Any:
@@ -37,6 +37,8 @@ class Search:
         if self.device == "cuda" and people >= FEWEST_FOR_GPU:
             return self.on_gpu
         if choice.allowed is not None and GATHERED_SHARE * len(choice.allowed) <= self.index.width:
+            return None
+        if people < FEWEST_TO_SORT_FOR and not self.index.rows.is_compact:
             return None
         return self.on_cpu if self.index.is_dense else None
 
@@ -67,6 +69,7 @@ class Search:
         self,
         searcher: Any,
         query: Query,
+        vectors_of: Callable[[Query], QueryVectors],
         n: int,
         choice: Filter,
         exclude_seen: bool,
@@ -79,7 +82,7 @@ class Search:
             hidden = [seen] if exclude_seen and (seen := people.seen()) else []
             if isinstance(excluded, CSR):
                 hidden.append((excluded, np.arange(excluded.height, dtype=np.int32)))
-            return self.probes(people), n, hidden, is_allowed
+            return vectors_of(people), n, hidden, is_allowed
 
         if len(query) == 1:  # a list for one user takes only microseconds
             return searcher.best(*arguments(query, choice.excluded))

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from funkrec import kernels
-from funkrec.files.archive import read_archive, reporting_damage, write_archive
-from funkrec.files.atomic import PathLike
+from funkrec.storage.archive import read_archive, reporting_damage, write_archive
+from funkrec.storage.atomic import PathLike
 from funkrec.training.runner import Shard
 
 GRACE_SECONDS = 0.5  # that a signal waits for the epoch to end
@@ -87,7 +87,7 @@ class Checkpoint:
         self._saved_epochs = len(learnt.history)
 
     def is_due(self) -> bool:
-        """Asked at the end of each epoch."""
+        """ModelSubject at the end of each epoch."""
         self._epoch_ends = [self._epoch_ends[1], time.monotonic()]
         return self._signal is not None or self._throttle.is_due()
 

@@ -18,8 +18,8 @@ import numpy as np
 from funkrec.core.checks import import_extra
 from funkrec.data.blocks import Blocks
 from funkrec.data.ratings import Ratings
-from funkrec.files.store import Store, open_store
 from funkrec.kernels import instruction_sets
+from funkrec.storage.store import Store, open_store
 from funkrec.training.checkpoint import Throttle
 from funkrec.training.runner import Shard
 from funkrec.training.schedule import group_bounds, in_squares

@@ -10,12 +10,12 @@ import numpy as np
 from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
 from funkrec.training.checkpoint import Checkpoint, Learnt
-from funkrec.training.pulling import Pull
+from funkrec.training.prior_steps import PriorStep
 from funkrec.training.runner import Epoch, Rule, Runner, Shard
 
 RUNAWAY = 100  # times the squared error at the start
 BIAS_PRIOR_STRENGTH = 3.0
-PULLS = 10  # in a run, about
+PRIOR_STEPS = 10  # in a run, about
 
 
 @dataclass
@@ -58,7 +58,7 @@ def train(
     runner: Runner,
     validation: Validation | None,
     checkpoint: Checkpoint | None,
-    pulls: Sequence[Pull],
+    pulls: Sequence[PriorStep],
 ) -> Learnt:
     """Run the epochs that are still to do, and return the last or the best state."""
     learnt = Learnt(runner.users, runner.items)
@@ -70,7 +70,7 @@ def train(
         while len(history) < plan.epochs and not (validation and validation.has_stalled(history)):
             most = 1 if validation or checkpoint else runner.epochs_at_once
             if pulls:
-                most = min(most, _pull(plan, runner, len(history), pulls))
+                most = min(most, _step_to_priors(plan, runner, len(history), pulls))
             _run_epochs(plan, runner, history, most)
             if validation:
                 runner.gather()
@@ -87,9 +87,9 @@ def train(
     return learnt
 
 
-def _pull(plan: Plan, runner: Runner, done: int, pulls: Sequence[Pull]) -> int:
+def _step_to_priors(plan: Plan, runner: Runner, done: int, pulls: Sequence[PriorStep]) -> int:
     """Pull the rows if that is due. Returns the epochs until it next is."""
-    every = max(plan.epochs // PULLS, 1)
+    every = max(plan.epochs // PRIOR_STEPS, 1)
     if done and done % every == 0:
         runner.gather()
         coming = [plan.epoch(number) for number in range(done, plan.epochs)[:every]]

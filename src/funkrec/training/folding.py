@@ -1,17 +1,19 @@
 """Fits rows of one side of a factor model to their ratings, while the other side stands still."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from funkrec.core.arrays import distinct
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.dense import second_moment, times_transposed
 from funkrec.linalg.least_squares import Regression, padded
+from funkrec.training.deltas import Delta
 from funkrec.training.factors import Factors, other_side
-from funkrec.training.news import News
 
 # From some rows' choices among some of the other side, and which rows they are or None.
 PriorMeans = Callable[[CSR, Any, Any], np.ndarray]
@@ -23,7 +25,7 @@ class Folding(Protocol):
     def solver(self, state: Any, columns: Any) -> Callable[[CSR], np.ndarray]:
         """What gives the solutions of new rows, from their values over some of the other side."""
 
-    def after(self, before: Any, state: Any, news: News) -> np.ndarray:
+    def after(self, before: Any, state: Any, delta: Delta) -> np.ndarray:
         """The solutions of rows that have further or other values than `before`."""
 
 
@@ -99,30 +101,51 @@ class Ridge:
 
         return solve
 
-    def after(self, before: Factors, state: Factors, news: News) -> np.ndarray:
-        if not news.earlier_counts.any():
-            return self.solver(state, news.columns, news.rows)(news.matrix)
+    def after(self, before: Factors, state: Factors, delta: Delta) -> np.ndarray:
+        if not delta.earlier_counts.any():
+            return self.solver(state, delta.columns, delta.rows)(delta.matrix)
         # One Newton step. The earlier ratings were in balance, and as many typical ones stand in
         # for their hold on the row. A changed rating's old error was part of that balance.
         others, _, counts, weights = self.population.of(other_side(self.side))
         typical = second_moment(
             self._features(others)[:, : len(self.pull)], counts * weights, self.threads
         )
-        pairs, earlier = news.pairs(self.side), self.targets(news.earlier)
+        pairs, earlier = delta.pairs(self.side), self.targets(delta.earlier)
         balanced = state.predict(*pairs, self.threads)
         if not np.isnan(earlier).all():
             balanced += np.nan_to_num(earlier - before.predict(*pairs, self.threads))
-        features = self._features(state.side(other_side(self.side))[0][news.columns])
+        features = self._features(state.side(other_side(self.side))[0][delta.columns])
         regression = Regression(
             *(features, np.zeros(len(features)), np.ones(len(features))),
             *(self.precision, self.scaled_precision + typical, 0 * self.pull),
         )
-        current = np.column_stack([part[news.rows] for part in state.side(self.side)])
-        further = self.exposure(news.counts) - self.exposure(news.earlier_counts)
+        current = np.column_stack([part[delta.rows] for part in state.side(self.side)])
+        further = self.exposure(delta.counts) - self.exposure(delta.earlier_counts)
         return current + regression.solve(
-            news.matrix.with_values(self.targets(news.matrix.values) - balanced),
-            row_scales=self.exposure(news.counts),
+            delta.matrix.with_values(self.targets(delta.matrix.values) - balanced),
+            row_scales=self.exposure(delta.counts),
             floors=self._floors(current),
             threads=self.threads,
             row_pulls=further[:, None] * (self.pull - current @ self.scaled_precision),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class FoldIn:
+    """Gives the factors, and then the bias, of users with some histories."""
+
+    folding: Folding
+    state: Factors
+
+    @cached_property
+    def _among_all(self) -> Callable[[CSR], np.ndarray]:
+        return self.folding.solver(self.state, slice(None))
+
+    def __call__(self, histories: CSR) -> np.ndarray:
+        items = self.state.item_factors
+        if items.is_compact or 8 * histories.size > len(items):
+            return self._among_all(histories)
+        # After an update, a request must not pay for laying out every item again.
+        used, places = distinct(np.append(histories.columns, np.int32(0)))
+        among_used = replace(histories, columns=places[:-1], width=len(used))
+        return self.folding.solver(self.state, used)(among_used)

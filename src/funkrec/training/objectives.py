@@ -1,5 +1,6 @@
 """What FunkSVD's kernel is asked to fit, and the defaults that go with each aim."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -65,23 +66,20 @@ class Objective:
         return (0.035, 5.0) if self.settings.biases else (0.05, 0.2)
 
     @property
-    def folding_shrinkage(self) -> tuple[float, float]:
-        return self.default_shrinkage
-
-    def shrinkage(self, defaults: tuple[float, float]) -> tuple[float, float]:
+    def shrinkage(self) -> tuple[float, float]:
         """The regularization and the prior's strength."""
-        constant, prior = self.settings.regularization, self.settings.prior_strength
-        return defaults[0] if constant is None else constant, defaults[
-            1
-        ] if prior is None else prior
+        given = self.settings.regularization, self.settings.prior_strength
+        constant, prior = self.default_shrinkage
+        return constant if given[0] is None else given[0], prior if given[1] is None else given[1]
 
     def line(self) -> tuple[float, float]:
         """The gain and the offset that turn a rating into the kernel's target."""
         return 1 / self.unit, -self.centre / self.unit
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
-        """What the fitted model should predict for these ratings or weights."""
-        return self.trainset.to_targets(values)
+    @property
+    def targets(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From ratings or weights to what the fitted model should predict for them."""
+        return self.trainset.to_targets
 
     def starting_range(self) -> tuple[float, float]:
         """Factors start at random around the level at which they predict the mean target."""
@@ -105,7 +103,7 @@ class Objective:
         mean_square = (self.trainset.mean_rating * gain + offset) ** 2 + (
             self.trainset.deviation * gain
         ) ** 2
-        regularization, prior_strength = self.shrinkage(self.default_shrinkage)
+        regularization, prior_strength = self.shrinkage
         return Plan(
             epochs=settings.epochs,
             seed=settings.seed,
@@ -126,7 +124,7 @@ class Objective:
 
     def folding(self, side: str, population: Population) -> Ridge:
         rank, has_bias = population.state.item_factors.shape[1], self.settings.biases
-        regularization, prior_strength = self.shrinkage(self.folding_shrinkage)
+        regularization, prior_strength = self.shrinkage
         # Without any shrinkage, a few ratings would not determine a new row.
         strength = max(prior_strength, 0.01) * self.unit
         per_rating = regularization * (1 + self.negatives_per_rating) * self.unit
@@ -159,24 +157,20 @@ class Ranking(Objective):
     centre = 0.0
 
     @property
-    def _prior_share(self) -> float:
+    def prior_share(self) -> float:
         """In a handful of pairs, a full prior would leave nothing but the biases."""
         return min(self.trainset.pairs_at_fit / 1000, 1)
 
     @property
     def default_shrinkage(self) -> tuple[float, float]:
-        return 0.009, 2.5 * self._prior_share
-
-    @property
-    def folding_shrinkage(self) -> tuple[float, float]:
-        """A saved blend's weights were learnt with this, so its lists depend on it."""
-        return 0.007, 3.0 * self._prior_share
+        return 0.009, 2.5 * self.prior_share
 
     def line(self) -> tuple[float, float]:
         return self.trainset.preference_line
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
-        return self.trainset.to_preferences(values)
+    @property
+    def targets(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.trainset.to_preferences
 
     def exposure(self, side: str) -> Exposure:
         counts = self.trainset.counts(side).whole

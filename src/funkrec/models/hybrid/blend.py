@@ -1,0 +1,105 @@
+"""`Blend`: everything that a `Hybrid` has learnt for its recommendations, as it is saved."""
+
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from funkrec.data.sequences import LowRatings
+from funkrec.signals import Delta, Learnt, Log, Signal
+from funkrec.signals.cooccurrence import typical_best
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A signal, and what it has learnt.
+
+    Its matrix and its embeddings are scaled to a typical size of 1. So weights that were learnt
+    without the validation set suit the signal that is learnt with it.
+    """
+
+    signal: Signal
+    learnt: Learnt
+    matrix_scale: float = 1.0
+    embedding_scale: float = 1.0
+
+    @classmethod
+    def of(cls, signal: Signal, log: Log) -> Self:
+        return cls._scaled(signal, signal.learn(log), log)
+
+    @classmethod
+    def _scaled(cls, signal: Signal, learnt: Learnt, log: Log) -> Self:
+        _check(signal, learnt, log.item_count)
+        part = cls(signal, learnt)
+        if learnt.matrix is not None:
+            counts = log.trainset.item_counts.whole if signal._reads_events else None
+            part = replace(part, matrix_scale=1 / typical_best(learnt.matrix.whole, counts))
+        if learnt.embeddings is not None:
+            vectors = learnt.embeddings.whole
+            squares = np.einsum("ik,ik->i", vectors, vectors, dtype=float)
+            typical = squares[squares > 0].mean() if squares.any() else 1.0
+            part = replace(part, embedding_scale=float(1 / typical))
+        return part
+
+    def updated(self, log: Log, delta: Delta) -> Self:
+        learnt = self.signal.update(self.learnt, log, delta)
+        if type(self.signal).update is Signal.update:
+            return self._scaled(self.signal, learnt, log)
+        _check(self.signal, learnt, log.item_count)
+        return replace(self, learnt=learnt)
+
+
+def _check(signal: Signal, learnt: Learnt, items: int) -> None:
+    if not isinstance(learnt, Learnt):
+        raise TypeError(f"{signal.name} must return a Learnt, and not {type(learnt).__name__}")
+    for name in ("matrix", "embeddings", "scores", "totals"):
+        if (form := getattr(learnt, name)) is None:
+            continue
+        is_square = name != "matrix" or form.shape[1] == items
+        if form.shape[0] != items or not form.shape[1] or not is_square:
+            raise ValueError(
+                f"the {name} of {signal.name} must have a row for each of the {items:,} items"
+                + (", and as many columns" if name == "matrix" else "")
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """How much each term counts for one task."""
+
+    coefficients: dict[str, Annotated[NDArray[np.float64], "contexts"]]  # by term
+    cold: dict[str, float]  # the weights for an empty history, by term
+    gain: float  # of the item-item matrices together
+    repeats: np.ndarray | None  # the weights of `repeat_features`
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a history is read. They are saved, so that other defaults never change a stored model."""
+
+    decays: tuple[float, ...] = (1.0, 0.7, 0.2)  # of an item's weight with each later item
+    low_ratings: LowRatings = field(default_factory=LowRatings)
+    general_damping: float = 0.5  # for a new user with one item; it falls with their square
+    longest_context: int = 1000  # items, beyond which a history's length changes no weight
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What a signal gave on the validation set."""
+
+    share: float  # of the spread in the scores of the blend's best candidates
+    ndcg: float  # at 10, when it recommends alone
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    parts: list[Part]
+    weights: dict[str, Weights]  # by task, with the default first
+    settings: Settings
+    is_ordered: bool
+    horizon: float | None  # the time that the latest events took, if users share a clock
+    longest_history: float  # as for `Log`
+    report: dict[str, Contribution] = field(default_factory=dict)  # by signal, and "together"
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by signal
+    stale_share: float = 0.0  # of the pairs, that came since the signals were learnt from scratch

@@ -1,0 +1,131 @@
+"""`fit_blend`: which signals can be built, their weights, and the signals from all the data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from funkrec.core.errors import warn
+from funkrec.core.progress import Progress
+from funkrec.data.ratings import Ratings
+from funkrec.data.trainset import Trainset
+from funkrec.models.hybrid.blend import Blend, Part, Settings
+from funkrec.models.hybrid.scoring import Evidence
+from funkrec.models.hybrid.validation import Holdout, hold_out, latest_start, why_order_misleads
+from funkrec.models.hybrid.weights import TASKS, Learner, prior_weights, validation_sets
+from funkrec.ranking.query import Task
+from funkrec.signals import Factors, Log, Signal
+
+STAND_IN_EPOCHS = 15
+FEWEST_USERS = 30  # with held-out events, below which the weights stay at their prior
+LONG_HISTORY = 0.99  # the quantile of the histories' lengths
+LONGEST_HISTORY = 4.0  # times that
+
+
+def longest_history(trainset: Trainset) -> float:
+    lengths = trainset.user_counts.whole
+    return LONGEST_HISTORY * float(np.quantile(lengths[lengths > 0], LONG_HISTORY, method="lower"))
+
+
+def fit_blend(
+    log: Log, signals: list[Signal], are_asked_for: bool, holdout: Holdout | None
+) -> Blend:
+    """The log's ranking model has learnt all its ratings."""
+    log, lacks, start = _with_usable_times(log, signals, are_asked_for, holdout)
+    left_out = {}
+    for signal in signals:
+        reason = lacks.get(signal.needs or "")
+        if reason and are_asked_for:
+            raise ValueError(f"the signal {signal.name!r} cannot be built: {reason}")
+        if reason := reason or (None if are_asked_for else signal.why_not(log)):
+            left_out[signal.name] = reason
+    signals = [signal for signal in signals if signal.name not in left_out]
+
+    kinds: list[Holdout] = ["random"]
+    if log.is_ordered and holdout != "random":
+        kinds = ["last", "random"] if start is None else ["latest", "last", "random"]
+        kinds = kinds if holdout is None else [holdout if holdout in kinds else "last"]
+    tasks: list[Task] = ["next", "last", "missing"] if len(kinds) > 1 else [TASKS[kinds[0]]]
+    horizon = None if start is None else (log.trainset.latest_time or 0) - start
+    blend = Blend([], {}, Settings(), log.is_ordered, horizon, log.longest_history)
+    blend = replace(blend, left_out=left_out)
+
+    with Progress("Blending", 2 * len(signals) + 2) as progress:
+        steps = count()
+
+        def announce(step: str) -> None:
+            progress.show(next(steps), step)
+
+        fixed = {one.name: Part.of(one, log) for one in signals if not one._reads_events}
+
+        def parts_of(source: Log) -> list[Part]:
+            parts = []
+            for signal in signals:
+                announce(signal.name)
+                parts.append(fixed.get(signal.name) or Part.of(signal, source))
+            return parts
+
+        blend = with_learnt_weights(blend, log, kinds, tasks, start, signals, parts_of)
+        blend = replace(blend, parts=parts_of(log))
+    if blend.weights:
+        return blend
+    evidence = Evidence(blend, log.trainset, log.ranking_model)
+    return replace(blend, weights={task: prior_weights(evidence, task) for task in tasks})
+
+
+def _with_usable_times(
+    log: Log, signals: list[Signal], are_asked_for: bool, holdout: Holdout | None
+) -> tuple[Log, dict[str, str], float | None]:
+    """The log; the signals' needs that it lacks, with why; and when its latest events start."""
+    lacks = {} if log.catalog is not None else {"catalog": "it needs a catalog"}
+    if not log.is_ordered:
+        return log, lacks | dict.fromkeys(["order", "clock"], "it needs times"), None
+    start = latest_start(log)
+    needs = {signal.needs for signal in signals} if are_asked_for else set()
+    is_trusted = holdout in ("latest", "last") or needs & {"order", "clock"}
+    if not is_trusted and (reason := why_order_misleads(log, start is not None)):
+        if "backwards" in reason:
+            warn(
+                f"{reason}, so they were left out. Give times that rise, such as minus the days "
+                'ago; or if they do rise, holdout="latest" uses them'
+            )
+        unordered = replace(log, is_ordered=False)
+        return unordered, lacks | dict.fromkeys(["order", "clock"], reason), None
+    if start is None and "clock" not in needs:
+        lacks["clock"] = "no earlier users come back among the latest events"
+    return log, lacks, start
+
+
+def with_learnt_weights(
+    blend: Blend,
+    log: Log,
+    kinds: list[Holdout],
+    tasks: list[Task],
+    start: float | None,
+    signals: list[Signal],
+    parts_of: Callable[[Log], list[Part]],
+) -> Blend:
+    """Or without any, if too few users have events to hold out."""
+    assert log.ratings is not None
+    kept, held_out = hold_out(log.ratings, log, kinds, start, log.seed)
+    has_history = kept.matrix.row_counts() > 0
+    testable = [
+        np.count_nonzero(one.wanted.row_counts() * has_history) for one in held_out.values()
+    ]
+    if sum(testable) < FEWEST_USERS:
+        return blend
+    rest = _log_of(kept, log, has_factors=any(isinstance(one, Factors) for one in signals))
+    evidence = Evidence(replace(blend, parts=parts_of(rest)), rest.trainset, rest.ranking_model)
+    learner = Learner(evidence, validation_sets(evidence, rest, held_out), log.threads)
+    weights, report = learner.learn(tasks)
+    return replace(blend, weights=weights, report=report)
+
+
+def _log_of(ratings: Ratings, like: Log, has_factors: bool) -> Log:
+    """With factors like the ranking model's, learnt in less time."""
+    trainset, stand_in = Trainset.of(ratings, with_times=False, in_order=True), None
+    if has_factors:
+        epochs = min(like.ranking_model.epochs, STAND_IN_EPOCHS)
+        stand_in = replace(like.ranking_model, epochs=epochs)._fitted(ratings, trainset)
+    return replace(like, trainset=trainset, ratings=ratings, ranking_model=stand_in, built={})

@@ -1,0 +1,397 @@
+"""`Hybrid`: factors for ratings, and a learnt blend of signals for recommendations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from funkrec.core.checks import check_choice
+from funkrec.core.gpu import Device
+from funkrec.data.catalog import Catalog, check_catalog
+from funkrec.data.changes import Changes
+from funkrec.data.ratings import Ratings
+from funkrec.data.table import Columns, Table
+from funkrec.data.trainset import Trainset
+from funkrec.estimator import updating
+from funkrec.estimator.estimator import Traits
+from funkrec.estimator.model import TIE_BREAK, Model
+from funkrec.estimator.options import on_device, tunable
+from funkrec.models.content import ContentBased, Terms
+from funkrec.models.feature_svd import FeatureSVD
+from funkrec.models.funksvd import FunkSVD
+from funkrec.models.hybrid.blend import Blend, Part
+from funkrec.models.hybrid.fitting import fit_blend, longest_history
+from funkrec.models.hybrid.scoring import Evidence, Scorer
+from funkrec.models.hybrid.terms import ModelTerms
+from funkrec.models.hybrid.updating import is_stale, needs_refit, renewed, updated
+from funkrec.models.hybrid.validation import Holdout
+from funkrec.ranking.index import QueryVectors
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import EVERY, Best, Items
+from funkrec.ranking.results import Reason
+from funkrec.ranking.search import Search
+from funkrec.signals import DEFAULTS, Delta, Factors, Log, Popularity, Repeats, RP3beta, Signal
+from funkrec.signals.model import ModelSignal
+from funkrec.storage.atomic import PathLike
+
+
+@dataclass(frozen=True)
+class Parts:
+    rating_model: FeatureSVD | None
+    ranking_model: FunkSVD
+    learnt_blend: Blend | None = None  # without it, the ranking model recommends alone
+
+    def each(self, change: Callable[[Any], Any]) -> Self:
+        rating_model = self.rating_model and change(self.rating_model)
+        return replace(self, rating_model=rating_model, ranking_model=change(self.ranking_model))
+
+
+class Hybrid(Model):
+    """The default model. It predicts with `rating_model`, and recommends with a blend of signals.
+
+    The blend's weights are learnt on a validation set from the training data. It uses order and
+    time, ratings and weights, and a catalogue, as far as there are any and they help.
+
+    Args:
+        catalog: adds the content signal, and items that nobody has touched. Predictions use it too.
+        people: user features, for predictions: what `read_people` gives or takes.
+        signals: names, `Signal` objects and models. The names are walk, regression, follows,
+            low-pass, content, factors, popularity, trend and repeats. By default, all of those
+            that suit the data.
+        holdout: learn the weights for one task only: on the `"latest"` events of all, on each
+            user's `"last"` ones, or on `"random"` pairs. By default, one fit serves every task.
+        rank: of `rating_model`, a `FeatureSVD`, and of `ranking_model`, a `FunkSVD`. For
+            interactions, the first is None.
+        epochs: of each.
+        seed: the same seed gives the same bits, whatever the threads.
+        device: `"cuda"` trains the factors, and recommends for many users, on a GPU.
+    """
+
+    catalog: Catalog | None = field(default=None, kw_only=False)
+    people: Catalog | None = None
+    signals: list[str | Signal | Model] | None = None
+    holdout: Holdout | None = None
+    rank: int = tunable(64, 8, 512)
+    epochs: int = tunable(30, 10, 60)
+    seed: int = 0
+    device: Device = on_device()
+
+    traits = Traits(needs_seen=False, reads_order=True, takes_item_rows=True, shows_ratings=True)
+
+    def __post_init__(self) -> None:
+        if self.catalog is not None:
+            check_catalog(self, self.catalog)
+        self.people = self._rating_part().people  # which checks the options that it shares
+        check_choice("holdout", self.holdout, [None, *get_args(Holdout)])
+        if isinstance(self.signals, str):
+            self.signals = self.signals.split(",")
+        elif isinstance(self.signals, Signal | Model):
+            self.signals = [self.signals]
+        for signal in self._signal_objects() if self.signals is not None else ():
+            if signal.needs == "catalog" and self.catalog is None:
+                raise ValueError(f"the {signal.name} signal needs a catalog")
+
+    def _signal_objects(self) -> list[Signal]:
+        if self.signals is None:
+            return [kind() for kind in DEFAULTS.values()]
+        has_popularity = any(
+            one == "popularity" or isinstance(one, Popularity) for one in self.signals
+        )
+        found: dict[str, Signal] = {}
+        for given in self.signals or [""]:
+            signal = _as_signal(given)
+            if given == "walk" and not has_popularity:
+                signal = RP3beta.on_its_own()
+            if found.setdefault(signal.name, signal) is not signal and not isinstance(given, str):
+                raise ValueError(
+                    f"two signals are called {signal.name!r}: give a subclass another name"
+                )
+        return list(found.values())
+
+    def __repr__(self) -> str:
+        if not self._tasks:
+            return super().__repr__()
+        return f'<{super().__repr__()}, task="{self._tasks[0]}">'
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        names = "rank", "epochs", "seed", "threads", "device"
+        return {name: getattr(self, name) for name in names}
+
+    def _rating_part(self) -> FeatureSVD:
+        return FeatureSVD(
+            catalog=self.catalog, people=self.people, objective="rating", **self._shared
+        )
+
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether `predict` gives ratings. For interactions, it gives scores."""
+        return "trainset" not in vars(self) or self.trainset.has_values
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """The training error by epoch, of the model that predicts."""
+        return self._predictor.state.history
+
+    @property
+    def _predictor(self) -> FunkSVD:
+        return self.state.rating_model or self.state.ranking_model
+
+    def learn(
+        self,
+        ratings: Ratings,
+        validation: Ratings | None = None,
+        init: "Hybrid | None" = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
+    ) -> Parts:
+        if init is not None and not isinstance(init, Hybrid):
+            raise TypeError("init must be a fitted Hybrid")
+
+        def fitted(part: Any, name: str) -> Any:
+            return part._fitted(
+                ratings,
+                self.trainset,
+                validation=validation,
+                init=init and getattr(init, f"{name}_model"),
+                checkpoint=checkpoint and f"{checkpoint}/{name}",
+                client=client,
+            )
+
+        rating_model = fitted(self._rating_part(), "rating") if ratings.has_values else None
+        ranking_model = fitted(FunkSVD(objective="ranking", **self._shared), "ranking")
+        if self.signals is not None and list(self.signals) == ["factors"]:
+            return Parts(rating_model, ranking_model)
+        log = self._log(ranking_model, ratings.times is not None, longest_history(self.trainset))
+        log = replace(log, ratings=ratings)
+        blend = fit_blend(log, self._signal_objects(), self.signals is not None, self.holdout)
+        return Parts(rating_model, ranking_model, blend)
+
+    def _log(self, ranking_model: FunkSVD, is_ordered: bool, longest: float) -> Log:
+        return Log(
+            self.trainset, self.catalog, is_ordered, self.seed, self.threads, longest, ranking_model
+        )
+
+    def _log_for(self, parts: Parts) -> Log:
+        blend = parts.learnt_blend
+        assert blend is not None
+        return self._log(parts.ranking_model, blend.is_ordered, blend.longest_history)
+
+    @cached_property
+    def _scorers(self) -> dict[str, Scorer]:
+        """By task, with the default first."""
+        blend = self.state.learnt_blend
+        evidence = Evidence(blend, self.trainset, self.state.ranking_model)
+        return {task: Scorer(evidence, weights) for task, weights in blend.weights.items()}
+
+    @property
+    def _tasks(self) -> list[str]:
+        blend = self.state.learnt_blend if "state" in vars(self) else None
+        return list(blend.weights) if blend else []
+
+    def _task_for(self, asked: str | None) -> str | None:
+        """Without an order, every task is that of what is missing."""
+        if not (tasks := self._tasks) or asked in tasks:
+            return asked if tasks else None
+        is_other = asked is not None and (asked == "missing") != (tasks[0] == "missing")
+        if is_other and self.holdout and self.state.learnt_blend.is_ordered:
+            raise ValueError(
+                f'holdout="{self.holdout}" learns only the task "{tasks[0]}": leave it out, and '
+                "one fit serves every task"
+            )
+        return tasks[0]
+
+    def _scorer(self, query: Query) -> Scorer:
+        return self._scorers[query.task or self._tasks[0]]
+
+    @cached_property
+    def popularity_bonus(self) -> np.ndarray:
+        return TIE_BREAK * self.trainset.popularity
+
+    def _search(self, rank_by: str, task: str | None) -> Search | None:
+        if (type(self).score, type(self).rate) != (Hybrid.score, Hybrid.rate):
+            return None  # a subclass scores in its own way
+        if rank_by == "rating":
+            return self._predictor._search(rank_by, None)
+        if self.state.learnt_blend is None:
+            return self.state.ranking_model._search(rank_by, None)
+        scorer = self._scorers[task or self._tasks[0]]
+        return None if scorer.evidence.of_kind(ModelTerms) else Search(scorer.index, self.device)
+
+    def _query_vectors(self, query: Query, rank_by: str) -> QueryVectors:
+        if rank_by == "rating":
+            return self._predictor._query_vectors(query, rank_by)
+        if self.state.learnt_blend is None:
+            return self.state.ranking_model._query_vectors(query, rank_by)
+        return self._scorer(query).query_vectors(query)
+
+    def score(self, query: Query, items: Items) -> np.ndarray:
+        if self.state.learnt_blend is None:
+            return self.state.ranking_model.score(query, items)
+        scorer = self._scorer(query)
+        return scorer.score(scorer.evidence.users_of(query), items, are_new=query.users is None)
+
+    def score_stranger(self) -> np.ndarray:
+        return self.trainset.popularity
+
+    def _score_cold_user(self, task: str | None) -> np.ndarray:
+        if (
+            self.state.learnt_blend is None
+            or type(self).score_stranger is not Hybrid.score_stranger
+        ):
+            return self.score_stranger()
+        return self.score(Query(self.trainset, np.full(1, -1, np.int32), task), EVERY)[0]
+
+    def reasons(self, query: Query, item: int) -> list[Reason]:
+        if self.state.learnt_blend is None:
+            return [("factors", *part[1:]) for part in super().reasons(query, item)]
+        return self._scorer(query).explain(query, item)
+
+    @property
+    def blend(self) -> Table:
+        """For each signal: its share in the scores, its nDCG@10 alone, and a note if it is off.
+
+        The figures are for the default task on the validation set, and the last row is all the
+        signals together. With too little data to learn the weights, there are no figures.
+        """
+        blend = self._snapshot().state.learnt_blend
+        report, notes = {}, {"factors": ""}
+        if blend is not None:
+            report = blend.report
+            notes = {part.signal.name: "" for part in blend.parts}
+            if Repeats.name in notes:
+                notes[str(Repeats.name)] = "counts only with exclude_seen=False"
+            notes |= {name: f"off: {reason}" for name, reason in blend.left_out.items()}
+            notes["together"] = f'for the task "{next(iter(blend.weights))}"'
+        notes.setdefault("together", "")
+        unknown = 0.0 if report else np.nan
+        return Columns(
+            {
+                "signal": np.array(list(notes), object),
+                "share": np.array(
+                    [report[one].share if one in report else unknown for one in notes]
+                ),
+                "ndcg@10": np.array(
+                    [report[one].ndcg if one in report else np.nan for one in notes]
+                ),
+                "note": np.array(list(notes.values()), object),
+            }
+        )
+
+    def _stored_params(self) -> dict[str, Any]:
+        options = super()._stored_params()
+        if self.signals is not None:  # a model that was given fitted is saved by its options
+            options["signals"] = [replace(s) if isinstance(s, Model) else s for s in self.signals]
+        if "state" in vars(self):
+            part = self.state.rating_model
+            options["people"] = part and part._stored_params()["people"]
+        return options
+
+    def _for_sharing(self, trainset: Trainset | None = None) -> Self:
+        """Without the signals of the user's own, whose options may hold anything."""
+        shared = super()._for_sharing(trainset)
+        shared.signals = (
+            self.signals and [one for one in self.signals if isinstance(one, str)]
+        ) or None
+        return shared
+
+    def shareable(self) -> Parts:
+        """The blend needs the histories, and its matrices could give one away."""
+        return replace(self.state.each(lambda part: part._for_sharing()), learnt_blend=None)
+
+    def rate(self, query: Query, items: Items) -> np.ndarray:
+        return self._predictor.rate(query, items)
+
+    def rate_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._predictor.rate_pairs(users, items)
+
+    def _scores_cold_users(self, rank_by: str) -> bool:
+        return rank_by == "rating" and self.people is not None
+
+    @property
+    def _uses_times(self) -> bool:
+        return self._predictor._uses_times
+
+    def rate_at(self, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self._predictor.rate_at(users, items, times)
+
+    def item_vectors(self) -> np.ndarray:
+        return self.state.ranking_model.item_vectors()
+
+    def _nearest_items(self, items: np.ndarray, n: int) -> Best:
+        """An item that nobody has touched has no factors, and goes by its features."""
+        nearest, cosines = super()._nearest_items(items, n)
+        if self.catalog is not None and (is_cold := self.trainset.item_counts[items] == 0).any():
+            nearest[is_cold], cosines[is_cold] = self._by_content._nearest_items(items[is_cold], n)
+        return nearest, cosines
+
+    @cached_property
+    def _by_content(self) -> ContentBased:
+        assert self.catalog is not None
+        terms = Terms.of(self.catalog, self.trainset)
+        return ContentBased(self.catalog, threads=self.threads)._with_state(terms, self.trainset)
+
+    def update(self, ratings: Ratings) -> Self:
+        """Take in new users, items and events without training again. Changes this model.
+
+        Every signal takes them in at their own times. Whenever updates have changed a per cent or
+        two of the pairs, that update also learns the blend again, which takes up to a fit's time.
+        """
+        updating.update(self, ratings)
+        return self
+
+    def _state_after(self, changes: Changes, earlier: Trainset) -> Parts:
+        def after(model: Any) -> Any:
+            return model._with_state(model._state_after(changes, earlier))
+
+        def with_model_after(part: Part) -> Part:
+            if not isinstance(part.signal, ModelSignal) or needs_refit(part):
+                return part
+            return replace(part, learnt=replace(part.learnt, model=after(part.learnt.model)))
+
+        parts = self.state.each(after)
+        if (blend := parts.learnt_blend) is None or not len(changes.users):
+            return parts
+        log = self._log_for(parts)
+        blend = updated(blend, log, Delta.of(changes, earlier, log), len(changes.users))
+        blend = replace(blend, parts=list(map(with_model_after, blend.parts)))
+        return replace(parts, learnt_blend=blend)
+
+    def _ready_to_follow(self, earlier: Self) -> Self:
+        model, blend = self, self.state.learnt_blend
+        if blend and (is_stale(blend, self.trainset) or any(map(needs_refit, blend.parts))):
+            model = self._compacted()
+            blend, ranking_model = renewed(model.state.learnt_blend, model._log_for(model.state))
+            model = model._with_state(Parts(model.state.rating_model, ranking_model, blend))
+        if "_scorers" in vars(earlier):  # it is in use, so the next request must find its index
+            model.score(Query(model.trainset, np.zeros(1, np.int32)), EVERY)
+        return model
+
+    def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:
+        """A copy with the best lower-rank form of both factor models. Give a rank or an energy."""
+        model = self._compacted()
+        parts = model.state.each(lambda part: part.truncate(rank, energy=energy))
+        rank = max(parts.ranking_model.rank, (parts.rating_model or parts.ranking_model).rank)
+        smaller = replace(model, rank=rank)._with_state(parts, model.trainset)
+        if (blend := parts.learnt_blend) is None:
+            return smaller
+        own = [
+            Part.of(one.signal, smaller._log_for(parts)) if isinstance(one.signal, Factors) else one
+            for one in blend.parts
+        ]
+        return smaller._with_state(replace(parts, learnt_blend=replace(blend, parts=own)))
+
+
+def _as_signal(given: object) -> Signal:
+    if isinstance(given, Signal):
+        return given
+    if isinstance(given, Model):
+        return ModelSignal(model=replace(given))
+    if not isinstance(given, str):
+        raise TypeError(
+            f"each of signals must be a name, a Signal or a model such as ItemKNN(), not {given!r}"
+        )
+    check_choice("each of signals", given, DEFAULTS)
+    return DEFAULTS[given]()

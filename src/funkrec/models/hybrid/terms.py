@@ -1,0 +1,229 @@
+"""The terms of a score: for each form of a signal, what it adds for a user and an item."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property, reduce
+from typing import ClassVar
+
+import numpy as np
+
+from funkrec.data.sequences import Sequences, later_entries
+from funkrec.estimator.model import Model
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.products import add_product, one_by_one, times_rows
+from funkrec.linalg.rows import Rows
+from funkrec.models.hybrid.blend import Part
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import EVERY, Items
+from funkrec.signals import Factors
+from funkrec.signals.factors import UserFactors
+
+MOST_MODEL_SCORE = 1e6  # in units of its spread
+
+# What a term adds for one user and one item: through each past item, and apart from those.
+Amounts = tuple[np.ndarray | None, float | None]
+
+
+def sum_lines(lines: np.ndarray) -> np.ndarray:
+    """`lines.sum(axis=0)`, but added in one order whatever the shape."""
+    return reduce(np.add, lines)
+
+
+@cache
+def _fading(decays: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """For each decay: the weight of an item by the number of later ones, and their running sums."""
+    weights = np.power.outer(decays, np.arange(33))
+    weights[weights < 2e-5] = 0
+    return weights, weights.cumsum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Users:
+    """Those who are being scored."""
+
+    histories: Sequences
+    decays: tuple[float, ...]
+    query: Query | None  # only a model that serves as a signal needs it
+
+    def __len__(self) -> int:
+        return len(self.histories)
+
+    def take(self, rows: np.ndarray) -> "Users":
+        query = None if self.query is None else self.query.take(rows)
+        return Users(self.histories.take(rows), self.decays, query)
+
+    @cached_property
+    def profiles(self) -> np.ndarray:
+        """Each entry's preference times its share of the history, in a line for each decay."""
+        rows = self.histories.preferences
+        lengths = np.repeat(self.histories.lengths, self.histories.lengths)
+        shares = np.tile(rows.values / lengths, (len(self.decays), 1))
+        if self.histories.is_ordered and len(self.decays) > 1:
+            weights, totals = _fading(self.decays[1:])
+            weights = weights.take(later_entries(rows), axis=1, mode="clip")
+            shares[1:] = rows.values * weights / totals.take(lengths - 1, axis=1, mode="clip")
+        return shares.astype(np.float32)
+
+    def each_profile(self, scale: float) -> list[CSR]:
+        return [self.histories.preferences.with_values(line * scale) for line in self.profiles]
+
+    def mixed_profile(self, weights: np.ndarray, scale: float) -> CSR:
+        """From each profile's weight for each user."""
+        by_entry = np.repeat(weights * np.float32(scale), self.histories.lengths, axis=1)
+        return self.histories.preferences.with_values(sum_lines(by_entry * self.profiles))
+
+
+class Terms:
+    """Some terms of one signal. Their weights have a line each, and a column for each user."""
+
+    form: ClassVar[str]
+    prior: float  # their weight before any is learnt
+    is_general: ClassVar[bool] = False  # whether they say much the same for any short history
+
+    def __init__(self, part: Part, count: int) -> None:
+        self.part, self.signal, self.count = part, part.signal.name, count
+        self.names = [f"{self.signal}/{self.form}/{number}" for number in range(count)]
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        """Each term without its weight, for each user's line of candidates."""
+        raise NotImplementedError
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        raise NotImplementedError
+
+
+class MatrixTerms(Terms):
+    form, prior = "matrix", 8.0
+
+    def __init__(self, part: Part, count: int) -> None:
+        super().__init__(part, count)
+        assert part.learnt.matrix is not None
+        self.matrix = part.learnt.matrix
+
+    def history_weights(self, users: Users, weights: np.ndarray) -> list[CSR]:
+        """For each of the matrix's parts, the weights of its rows."""
+        return self.matrix.split(users.mixed_profile(weights, self.part.matrix_scale))
+
+    def _sums(self, rows: CSR, items: np.ndarray) -> np.ndarray:
+        sums = np.zeros((rows.height, items.shape[-1]), np.float32)
+        for own, part in zip(self.matrix.split(rows), self.matrix.parts, strict=True):
+            add_product(own, part, sums, items)
+        return sums
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        return [self._sums(one, candidates) for one in users.each_profile(self.part.matrix_scale)]
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        entries = one_by_one(user.mixed_profile(weights, self.part.matrix_scale))
+        return self._sums(entries, np.array([item], np.int32))[:, 0].astype(float), None
+
+
+class VectorTerms(Terms):
+    """Dot products of a vector for each user with the `rows` of the items."""
+
+    rows: Rows
+
+    def vectors(self, users: Users, weights: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _products(self, vectors: list[np.ndarray], candidates: np.ndarray) -> list[np.ndarray]:
+        return list(np.einsum("lpk,pck->lpc", vectors, self.rows.whole[candidates]))
+
+
+class EmbeddingTerms(VectorTerms):
+    form, prior = "embeddings", 0.5
+
+    def __init__(self, part: Part, count: int) -> None:
+        super().__init__(part, count)
+        assert part.learnt.embeddings is not None
+        self.rows = part.learnt.embeddings
+
+    def vectors(self, users: Users, weights: np.ndarray) -> np.ndarray:
+        return times_rows(users.mixed_profile(weights, self.part.embedding_scale), self.rows)
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        profiles = users.each_profile(self.part.embedding_scale)
+        return self._products([times_rows(one, self.rows) for one in profiles], candidates)
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        profile = user.mixed_profile(weights, self.part.embedding_scale)
+        return profile.values * (self.rows[profile.columns] @ self.rows[np.array([item])][0]), None
+
+
+class FactorTerms(VectorTerms):
+    form, prior, is_general = "factors", 2.0, True
+
+    def __init__(self, part: Part, ranking_model: Model) -> None:
+        super().__init__(part, 1)
+        self._user_factors = UserFactors(part.learnt, ranking_model)
+        self.rows = self._user_factors.items
+
+    def vectors(self, users: Users, weights: np.ndarray) -> np.ndarray:
+        return self._user_factors(users.histories.preferences) * weights.T
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        return self._products([self._user_factors(users.histories.preferences)], candidates)
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        if not (rows := user.histories.preferences).size:
+            return None, None
+        slopes, rest = self._user_factors.slopes(rows, item)
+        return weights.item() * slopes * rows.values, weights.item() * rest
+
+
+class ScoreTerms(Terms):
+    """Numbers that are the same for every user. Only their weights may be negative."""
+
+    form, is_general = "scores", True
+
+    def __init__(self, part: Part, scores: np.ndarray) -> None:
+        super().__init__(part, scores.shape[1])
+        self.scores = scores
+
+    @property
+    def prior(self) -> float:  # type: ignore[override]
+        known = self.part.signal._prior_weight
+        return 0.2 / (float(self.scores.std(axis=0).max()) or 1) if known is None else known
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        return [column[candidates] for column in self.scores.T]
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        return None, float(weights[:, 0] @ self.scores[item])
+
+
+class ModelTerms(Terms):
+    form, prior = "model", 0.5
+
+    def scores(self, users: Users, items: Items) -> np.ndarray:
+        learnt = self.part.learnt
+        assert learnt.model is not None and users.query is not None
+        scores = learnt.model._scoring.scorer("relevance")(users.query, items)
+        return (scores / learnt.notes["spread"].item()).clip(-MOST_MODEL_SCORE, MOST_MODEL_SCORE)
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        if not len(users):
+            return [np.zeros(candidates.shape, np.float32)]
+        return [np.take_along_axis(self.scores(users, EVERY), candidates, axis=1)]
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        return None, weights.item() * self.scores(user, np.array([item], np.int32)).item()
+
+
+def terms_of(parts: list[Part], profiles: int, ranking_model: Model | None) -> list[Terms]:
+    """Those of the matrices come first, since they saturate together."""
+    found: list[Terms] = []
+    for part in parts:
+        learnt = part.learnt
+        if learnt.matrix is not None:
+            found.append(MatrixTerms(part, profiles))
+        if learnt.embeddings is not None:
+            found.append(EmbeddingTerms(part, profiles))
+        if learnt.scores is not None:
+            found.append(ScoreTerms(part, learnt.scores.whole))
+        if learnt.model is not None:
+            found.append(ModelTerms(part, 1))
+        if isinstance(part.signal, Factors):
+            assert ranking_model is not None
+            found.append(FactorTerms(part, ranking_model))
+            found.append(ScoreTerms(part, ranking_model.state.item_biases.whole[:, None]))
+    return sorted(found, key=lambda terms: not isinstance(terms, MatrixTerms))

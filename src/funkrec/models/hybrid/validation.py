@@ -1,0 +1,227 @@
+"""Holds out some training events, as the validation sets that the weights are learnt on."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from funkrec.core.arrays import extremes
+from funkrec.core.parallel import spans
+from funkrec.data.events import Events
+from funkrec.data.ratings import Ratings
+from funkrec.data.sequences import Sequences
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.linalg.csr import CSR, sort_triplets
+from funkrec.signals import Log
+from funkrec.signals import log as logs
+
+Holdout = Literal["latest", "last", "random"]
+
+RECENT = 0.05  # the share of the events that count as the latest
+MOST_IN_ONE_MOMENT = 0.3  # of the events, for the last moment to be held out whole
+TAIL = 0.1  # the share of a user's items that count as their last
+RANDOM_SHARE = 0.1  # of a user's pairs
+MOST_USERS = 12_000  # in one validation set
+MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb their order
+
+
+class HeldOut(NamedTuple):
+    """For each user: the items to find, and those of them that came at the first moment."""
+
+    wanted: CSR
+    first: CSR
+
+
+class Split(NamedTuple):
+    kept: Ratings  # with every user and item
+    held_out: dict[Holdout, HeldOut]
+
+
+def latest_start(log: Log) -> float | None:
+    """The time after which the latest events lie, if earlier users come back among them."""
+    histories = log.histories
+    if histories.times is None or not log.is_ordered or _numbers_each_history(log):
+        return None
+    lengths, times = histories.lengths, histories.times
+    step = len(times) // (1 << 18) + 1
+    weights = np.repeat(log.influence(lengths), lengths)[::step]
+    start = np.quantile(times[::step], 1 - RECENT, weights=weights, method="inverted_cdf")
+    if start == times.max() > times.min() and np.mean(times == start) <= MOST_IN_ONE_MOMENT:
+        start = times[times < start].max()
+    offsets = histories.preferences.offsets
+    firsts, lasts = times[offsets[:-1][lengths > 0]], times[offsets[1:][lengths > 0] - 1]
+    returning = np.count_nonzero((firsts <= start) & (lasts > start))
+    return float(start) if returning > 1 else None  # one is cut in two wherever users take turns
+
+
+def _numbers_each_history(log: Log) -> bool:
+    """Whether all histories start together and step by 1. Then the latest are just the longest."""
+    events = None if log.ratings is None else log.ratings.log()
+    if events is None or events.times is None:
+        return False
+    counts, (low, high) = np.bincount(events.user_indices), extremes(events.times)
+    if high - low > counts.max():
+        return False
+    starters = np.unique(events.user_indices[events.times == low])
+    return len(starters) > 0.9 * int(np.count_nonzero(counts))
+
+
+def hold_out(
+    ratings: Ratings, log: Log, kinds: list[Holdout], start: float | None, seed: int
+) -> Split:
+    """Some kinds of events: those after `start`, the last of each user, and random pairs."""
+    random = np.random.default_rng(seed)
+    ratings = _sample(ratings, random)
+    events, pairs, height = ratings.events, ratings.matrix, ratings.matrix.height
+    users, times = events.user_indices, events.times
+    masks: dict[Holdout, np.ndarray] = {}
+    first_moments, is_held = np.full(height, np.inf), np.zeros(len(events), bool)
+    if times is not None and start is not None and "latest" in kinds:
+        is_held = masks["latest"] = times > start
+    if times is not None and "last" in kinds:
+        free = np.flatnonzero(np.bincount(users[is_held], minlength=height) == 0)
+        chosen = random.permutation(free)[: MOST_USERS * 4 // 3]
+        first_moments[chosen] = _tail_starts(ratings)[chosen]
+        masks["last"] = times >= first_moments[users]
+        is_held = is_held | masks["last"]
+    if "random" in kinds:
+        masks["random"] = _random_pairs(ratings, is_held, random)
+        is_held = is_held | masks["random"]
+
+    def wanted(mask: np.ndarray) -> CSR:
+        """A dislike, or a rating below the average, is no example of a good recommendation."""
+        held = events.where(mask)
+        amounts = held.values if ratings.has_values else held.weights
+        liking = np.ones(len(held), np.float32) if amounts is None else amounts
+        liking = log.trainset.to_preferences(liking)
+        rows = sort_triplets(held.user_indices, held.item_indices, liking, pairs.shape)[0]
+        return rows.where(rows.values >= (0.999 if ratings.has_values else 0))
+
+    held_out = {}
+    for kind, mask in masks.items():
+        every = wanted(mask)
+        first = wanted(times == first_moments[users]) if kind == "last" else every
+        held_out[kind] = HeldOut(every, first)
+    return Split(ratings._part(events.where(~is_held)), held_out)
+
+
+def _random_pairs(
+    ratings: Ratings, is_held: np.ndarray, random: "np.random.Generator"
+) -> np.ndarray:
+    """A mask of the events of some pairs, apart from the events that are held out already."""
+    events, pairs = ratings.events, ratings.matrix
+    users = events.user_indices
+    places = pairs.locate(users, events.item_indices)
+    is_drawn = random.random(pairs.size, np.float32) < RANDOM_SHARE
+    if is_held.any():  # what follows a missing last event is not the next one
+        last_kept = np.zeros(pairs.height, np.int64)
+        last_kept[users[~is_held]] = places[~is_held]
+        is_drawn[last_kept[users[is_held]]] = False
+    mask = is_drawn[places] & ~is_held
+    most = MOST_FOR_GAPS if is_held.any() else MOST_USERS
+    is_chosen = np.zeros(pairs.height, bool)
+    is_chosen[random.permutation(np.unique(users[mask]))[:most]] = True
+    return mask & is_chosen[users]
+
+
+def _tail_starts(ratings: Ratings) -> np.ndarray:
+    """The moment at which each user's last events begin; infinite if that would be all of them."""
+    pairs, times = ratings.matrix, np.array(ratings.times)
+    pairs.orders(times.copy(), use=lambda at, order: np.copyto(times[at], times[at][order]))
+    lengths = pairs.row_counts()
+    tails = (TAIL * lengths).astype(np.int64).clip(1)
+    starts = times[(pairs.offsets[1:] - tails).clip(0)]
+    firsts = np.full(pairs.height, np.inf)
+    np.minimum.at(firsts, ratings.events.user_indices, np.asarray(ratings.events.times))
+    return np.where(starts > firsts, starts, np.inf)
+
+
+def _sample(ratings: Ratings, random: "np.random.Generator") -> Ratings:
+    """All the users, or as many as have a bounded number of events."""
+    events = ratings.log()
+    if (share := logs.MOST_PAIRS / len(events or ratings)) >= 1:
+        return ratings
+    is_kept = random.random(ratings.matrix.height) < share
+    kept = np.flatnonzero(is_kept).astype(np.int32)
+    users = Vocabulary(kept.astype(np.int64), "user")
+    if events is None:
+        pairs = ratings.matrix.take(kept)
+        values, weights = (pairs.values, None) if ratings.has_values else (None, pairs.values)
+        sample = Events(
+            users, ratings.item_vocabulary, pairs.rows_at(), pairs.columns, values, weights
+        )
+    else:
+        masks = [is_kept[events.user_indices[at]] for at in spans(len(events))]
+        sample = events.where(np.concatenate(masks))
+        rows = (is_kept.cumsum(dtype=np.int32) - 1)[sample.user_indices]
+        sample = sample.with_arrays({"user_vocabulary": users, "user_indices": rows})
+    return ratings._part(sample)
+
+
+def why_order_misleads(log: Log, has_clock: bool) -> str | None:
+    """Two faults of a log that no validation set shows, since it shares them."""
+    if not _has_steps(log.histories):
+        return "no user has events at different times"
+    if _is_sorted_table(log.histories):
+        return "the times only number the rows of a sorted table"
+    if has_clock and _runs_backwards(log.histories):
+        return "the times seem to run backwards, as days ago do"
+    return None
+
+
+def _has_steps(histories: Sequences) -> bool:
+    times, offsets = np.asarray(histories.times), histories.preferences.offsets
+    filled = histories.lengths > 0
+    return bool((times[offsets[1:][filled] - 1] > times[offsets[:-1][filled]]).any())
+
+
+def _is_sorted_table(histories: Sequences) -> bool:
+    """Whether all histories follow one order of the items, and users or items take turns."""
+    rows, times = histories.preferences, np.asarray(histories.times)
+    users, items = rows.rows_at(), rows.columns
+    is_step = (users[1:] == users[:-1]) & (times[1:] > times[:-1])
+    sources, targets = items[:-1][is_step], items[1:][is_step]
+    forth, back = (
+        a[: 1 << 16].astype(np.int64) << 32 | b[: 1 << 16]
+        for a, b in [(sources, targets), (targets, sources)]
+    )
+    if np.isin(forth, back).any() or not (_take_turns(users, times) or _take_turns(items, times)):
+        return False
+
+    from scipy.sparse import coo_array, csgraph
+
+    steps = coo_array((np.ones(len(sources)), (sources, targets)), (rows.width, rows.width))
+    return bool(csgraph.connected_components(steps, connection="strong")[0] == rows.width)
+
+
+def _lifetimes(keys: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last time of each key, which are infinite for one that does not occur."""
+    firsts, lasts = np.full((2, keys.max() + 1), [[np.inf], [-np.inf]])
+    np.minimum.at(firsts, keys, times)
+    np.maximum.at(lasts, keys, times)
+    return firsts, lasts
+
+
+def _take_turns(keys: np.ndarray, times: np.ndarray) -> bool:
+    firsts, lasts = _lifetimes(keys, times)
+    return bool((lasts - firsts).clip(0).sum() <= np.ptp(times))
+
+
+def _runs_backwards(histories: Sequences) -> bool:
+    """An item appears at some time, draws most of its users early, and then lingers.
+
+    Only where both show the reverse, clearly, is the log taken to run backwards.
+    """
+    step = histories.preferences.size // (1 << 18) + 1
+    items, times = histories.preferences.columns[::step], np.asarray(histories.times)[::step]
+    _, moments, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    ranks = ((sizes.cumsum() - sizes / 2) / len(times))[moments]
+    counts = np.bincount(items)
+    departures = ranks - (np.bincount(items, ranks) / counts.clip(1))[items]
+    known = np.flatnonzero(counts >= 5)
+    if len(known) < 100:
+        return False
+    skews, weights = np.sign(np.bincount(items, departures**3))[known], counts[known]
+    chance = 3 * np.linalg.norm(weights) / weights.sum()
+    firsts, lasts = (ends[known] for ends in _lifetimes(items, ranks))
+    ends_early = np.average(1 - lasts, weights=weights) > np.average(firsts, weights=weights)
+    return bool(np.average(skews, weights=weights) < -max(chance, 0.1) and ends_early)

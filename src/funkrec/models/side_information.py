@@ -1,0 +1,115 @@
+"""User and item features, as a factor model takes them in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from funkrec.data.catalog import Catalog
+from funkrec.data.ratings import Ratings
+from funkrec.data.trainset import Trainset
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.estimator.state import compacted
+from funkrec.linalg.dense import gram
+from funkrec.linalg.least_squares import padded
+from funkrec.linalg.rows import Rows
+from funkrec.linalg.subspace import embedding
+from funkrec.training.drift import Drift
+from funkrec.training.factors import SIDES, Factors
+from funkrec.training.priors import Design, Priors, known_share
+
+Traits = Sequence[np.ndarray | None]  # for the users and the items: a short row for each id
+
+TRAITS = 48  # directions of a catalogue's terms that are kept
+COLD_RIDGE = 1.0
+COLD_HALF = 200  # ratings, at which a row counts half: the well-known ones draw most ratings
+
+
+@dataclass(frozen=True)
+class FactorsWithPriors(Factors):
+    """The users' biases are those of the present. Files of formats 1 and 2 have neither part."""
+
+    priors: Priors | None = None
+    drift: Drift | None = None
+
+    def rows(self, side: int) -> np.ndarray:
+        """Each user's or item's factors, and then its bias."""
+        return np.column_stack([part.whole for part in self.side(SIDES[side])])
+
+    def with_factors(self, factors: Any) -> Self:
+        """The new factors must be linear in the present ones."""
+        changed, maps = super().with_factors(factors), []
+        for side in (0, 1) if self.priors else ():
+            rank, both = (
+                self.item_factors.shape[1],
+                np.hstack([self.rows(side), changed.rows(side)]),
+            )
+            sums = gram(both, None)
+            maps.append(np.zeros((rank + 1, changed.item_factors.shape[1] + 1)))
+            maps[-1][:-1, :-1] = np.linalg.lstsq(
+                sums[:rank, :rank], sums[:rank, rank + 1 : -1], 1e-6
+            )[0]
+            maps[-1][-1, -1] = 1
+        return replace(changed, priors=self.priors and self.priors.mapped(maps))
+
+
+@dataclass(frozen=True)
+class SideInformation:
+    """The traits of a trainset's ids. They are 0 for an id that is not described."""
+
+    traits: Traits
+    trainset: Trainset
+    threads: int | None
+
+    @classmethod
+    def of(
+        cls,
+        people: Catalog | None,
+        catalog: Catalog | None,
+        trainset: Trainset,
+        seed: int,
+        threads: int | None,
+    ) -> Self:
+        def traits_of(table: Catalog | None, ids: Vocabulary) -> np.ndarray | None:
+            if table is None:
+                return None
+            from funkrec.data.features import features_of  # it loads SciPy
+
+            terms = features_of(table, ids)
+            rows, is_described = embedding(terms, TRAITS, seed, threads), terms.row_counts() > 0
+            rows[is_described] -= rows[is_described].sum(axis=0) / max(is_described.sum(), 1)
+            return rows
+
+        users = traits_of(people, trainset.user_vocabulary)
+        return cls([users, traits_of(catalog, trainset.item_vocabulary)], trainset, threads)
+
+    def of_rated(self, rated: Ratings | None) -> Traits:
+        """For the ids of these ratings, or for all."""
+        if rated is None:
+            return self.traits
+        sides = zip(self.traits, self.trainset.places_of(rated), strict=True)
+        return [None if traits is None else traits[places] for traits, places in sides]
+
+    def completed(self, state: FactorsWithPriors) -> FactorsWithPriors:
+        """With traits and rows for those who are only described."""
+        for side, traits in enumerate(self.traits):
+            if traits is not None and state.priors is not None:
+                every: Any = {f"{SIDES[side]}_traits": Rows(traits)}
+                priors = replace(state.priors, features=replace(state.priors.features, **every))
+                state = self._with_cold_rows(replace(state, priors=priors), side, traits)
+        return state
+
+    def _with_cold_rows(
+        self, state: FactorsWithPriors, side: int, traits: np.ndarray
+    ) -> FactorsWithPriors:
+        """Rows without ratings follow from their traits alone: their count of 0 says nothing."""
+        counts = self.trainset.counts(SIDES[side]).whole
+        if not len(cold := np.flatnonzero((counts == 0) & traits.any(axis=1))):
+            return state
+        features, rows = padded(np.ones(len(traits)), traits), state.rows(side)
+        shares = known_share(counts, COLD_HALF)
+        design = Design(features, [1, traits.shape[1]], shares, self.threads)
+        weights = design.overlaps(padded(rows)) / (design.squares + COLD_RIDGE)[:, None]
+        means = design.means(weights)[cold, : rows.shape[1]]
+        return compacted(state.with_rows(SIDES[side], cold, means), self.trainset, {})

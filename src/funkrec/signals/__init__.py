@@ -1,0 +1,35 @@
+"""The signals that `Hybrid` blends, one to a file, and what a signal of your own needs."""
+
+from funkrec.signals.base import Learnt, Signal
+from funkrec.signals.content import Content
+from funkrec.signals.ease import EASE
+from funkrec.signals.factors import Factors
+from funkrec.signals.log import Delta, Log
+from funkrec.signals.popularity import Popularity
+from funkrec.signals.repeats import Repeats
+from funkrec.signals.rp3beta import RP3beta
+from funkrec.signals.spectral import Spectral
+from funkrec.signals.transitions import Transitions
+from funkrec.signals.trend import Trend
+
+__all__ = [
+    "EASE",
+    "Content",
+    "Delta",
+    "Factors",
+    "Learnt",
+    "Log",
+    "Popularity",
+    "RP3beta",
+    "Repeats",
+    "Signal",
+    "Spectral",
+    "Transitions",
+    "Trend",
+]
+
+# Those that `Hybrid` tries by default, by name.
+DEFAULTS: dict[str, type[Signal]] = {
+    kind().name: kind
+    for kind in (RP3beta, EASE, Transitions, Spectral, Content, Factors, Popularity, Trend, Repeats)
+}

@@ -1,0 +1,102 @@
+"""`Signal`, and `Learnt` with the three forms that a signal may take."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from funkrec.estimator.model import Model
+from funkrec.estimator.options import Options
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.rows import Rows
+from funkrec.linalg.sparse_rows import SparseRows
+from funkrec.signals.log import Delta, Log
+
+ByItem = Annotated[Rows[np.float32] | None, "items", None]
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    """What a signal has learnt: any of three forms, each with a row for each item.
+
+    Give NumPy or SciPy arrays, in any scale. They are kept as float32.
+
+    Attributes:
+        matrix: an item-item matrix. Row i says what a user who has item i may want.
+        embeddings: a vector for each item. Items whose vectors point like a user's get more.
+        scores: one or several numbers for each item, which are the same for every user.
+        totals: further numbers for each item that `update` needs. New items get zeros.
+        notes: arrays of any other shape that `update` needs, by name.
+    """
+
+    matrix: Annotated[SparseRows | None, "items", "items"] = None
+    embeddings: ByItem = None
+    scores: ByItem = None
+    totals: ByItem = None
+    notes: dict[str, np.ndarray] = field(default_factory=dict)
+    model: Model | None = None  # of a model that serves as a signal
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.matrix, SparseRows | None):
+            object.__setattr__(self, "matrix", SparseRows.of(_as_csr(self.matrix)))
+        for name in ("embeddings", "scores", "totals"):
+            if not isinstance(given := getattr(self, name), Rows | None):
+                rows = np.array(given, np.float32, order="C")
+                _check_finite(rows, name)
+                object.__setattr__(self, name, Rows(rows.reshape(len(rows), -1)))
+
+
+def _as_csr(matrix: object) -> CSR:
+    if not isinstance(matrix, CSR):
+        from scipy.sparse import csr_array
+
+        matrix = CSR.from_scipy(csr_array(matrix, copy=True))
+        _check_finite(matrix.values, "matrix")
+    return matrix
+
+
+def _check_finite(values: np.ndarray, what: str) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"a signal's {what} must be finite, and there is NaN or an infinity")
+
+
+class Signal(Options):
+    """One source of evidence for `Hybrid`, which learns how much to trust it.
+
+    A subclass declares its options as annotated attributes, and writes `learn`.
+
+    Attributes:
+        needs: `"order"` for each user's order of events, `"clock"` for times that compare between
+            users, `"catalog"` for item features, or None.
+    """
+
+    needs: ClassVar[Literal["order", "clock", "catalog"] | None] = None
+    # For a signal's scores: their weight before any is learnt, and each one's for a cold-start
+    # user. By default, the first follows from their spread, and the second is 0.
+    _prior_weight: ClassVar[float | None] = None
+    _cold_weights: ClassVar[tuple[float, ...]] = ()
+    _reads_events: ClassVar[bool] = True
+    _updates_exactly: ClassVar[bool] = False  # from its totals, so it need not be learnt again
+
+    @property
+    def name(self) -> str:
+        """What `model.blend` and `explain` call it."""
+        return type(self).__name__
+
+    def __post_init__(self) -> None:
+        """A subclass may check its options here."""
+
+    def learn(self, log: Log) -> Learnt:
+        """Learn from the log. A fit calls it twice: without its validation set, and with it."""
+        raise NotImplementedError(f"{type(self).__name__} needs a learn method")
+
+    def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
+        """Take in a small update. By default, it learns again from the log, which has the update.
+
+        Once updates have changed a few per cent of the log, `learn` is called in any case.
+        """
+        return self.learn(log)
+
+    def why_not(self, log: Log) -> str | None:
+        """Why it is not worth its cost on this data, where nobody asked for it by name."""
+        return None

@@ -1,0 +1,130 @@
+"""Item-item matrices from pairs of entries in one row, pruned to each item's strongest."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from funkrec import kernels
+from funkrec.core.arrays import distinct, offsets_of
+from funkrec.core.checks import check_whole
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.estimator.options import tunable
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.products import filled
+from funkrec.signals.base import Learnt, Signal
+from funkrec.signals.log import Delta, Log
+
+MOST_ENTRIES = 1 << 24  # of one matrix: a large catalogue gets fewer neighbours an item
+FEWEST_NEIGHBOURS = 32
+MOST_PAIRS = 1 << 30  # that are counted for one matrix
+
+
+class Window(NamedTuple):
+    """The weight of a pair of entries by their distance."""
+
+    weights: np.ndarray
+    before: int  # how many places back the weights start
+
+    @classmethod
+    def flat(cls, reach: int) -> "Window":
+        return cls(np.ones(2 * reach + 1), reach)
+
+
+def affordable_reach(lengths: np.ndarray) -> int:
+    """How far apart entries are paired: whole rows, or as much of them as can be afforded."""
+    reach = int(lengths.max(initial=1))
+    while reach > 1 and (lengths * np.minimum(lengths, 2 * reach)).sum() > MOST_PAIRS:
+        reach = reach * 3 // 4
+    return reach
+
+
+def strongest_pairs(
+    rows: CSR,
+    window: Window,
+    scales: tuple[np.ndarray, np.ndarray],
+    neighbours: int,
+    threads: int | None,
+    sources: np.ndarray | None = None,
+) -> CSR:
+    """For each item, or each of some `sources`, the highest sums over pairs of entries in a row.
+
+    A sum is multiplied by the first scale of its source and by the second of its target.
+    """
+    width = rows.width
+    size = min(neighbours, max(MOST_ENTRIES // width, FEWEST_NEIGHBOURS), width)
+    if sources is None:
+        return _strongest(rows, window, scales, size, width, threads)
+    # Among just the items that occur, with the sources first, the work ignores all the others.
+    occurring, columns = distinct(np.concatenate([sources, rows.columns]))
+    is_other = np.ones(len(occurring), bool)
+    is_other[columns[: len(sources)]] = False
+    order = np.argsort(is_other, kind="stable")
+    items, places = occurring[order], np.argsort(order).astype(np.int32)
+    local = CSR(rows.offsets, places[columns[len(sources) :]], rows.values, len(items))
+    own_scales = scales[0][items], scales[1][items]
+    found = _strongest(local, window, own_scales, size, len(sources), threads)
+    return CSR(found.offsets, items[found.columns], found.values, width)
+
+
+def _strongest(
+    rows: CSR,
+    window: Window,
+    scales: tuple[np.ndarray, np.ndarray],
+    size: int,
+    count: int,
+    threads: int | None,
+) -> CSR:
+    """For the first so many items."""
+    item_offsets, entries = offsets_of(rows.column_counts()), np.empty(rows.size, np.int32)
+    kernels.cooccurrence.group_entries(rows.columns, item_offsets[:-1].copy(), entries)
+    inputs = rows.offsets, rows.columns, rows.values, rows.rows_at(), item_offsets, entries
+    weights = window.weights.astype(np.float32), window.before, scales[1].astype(np.float32)
+    best, sums = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
+
+    def fill(at: slice) -> None:
+        kernels.cooccurrence.strongest(*inputs, *weights, at.start, best[at], sums[at])
+        sums[at] *= scales[0][at, None]
+
+    parallel_map(fill, spans(count, count // 128 + 64), threads)
+    return filled(best, sums, rows.width)
+
+
+def typical_best(matrix: CSR, counts: np.ndarray | None) -> float:
+    """The largest entry in the row of a typical event's item, from each item's count."""
+    rows = np.flatnonzero(matrix.row_counts())
+    best = np.maximum.reduceat(np.abs(matrix.values), matrix.offsets[rows]) if len(rows) else rows
+    weights = (best > 0) * (1 if counts is None else counts[rows])
+    return float(np.average(best, weights=weights)) if weights.any() else 1.0
+
+
+class Cooccurrence(Signal):
+    """A signal whose row for an item follows from the histories that hold the item.
+
+    So an update works out only the rows that it has made stale.
+    """
+
+    neighbours: int = tunable(200, 20, 1000)
+
+    def __post_init__(self) -> None:
+        check_whole("neighbours", self.neighbours)
+
+    def rows(self, liked: CSR, log: Log, sources: np.ndarray | None = None) -> CSR:
+        """Those of all items or of some, from the histories that hold them."""
+        raise NotImplementedError
+
+    def matrix(self, log: Log) -> CSR:
+        if (key := repr(self)) not in log.built:
+            sample = log.liked.with_values(log.liked.values / log.share**0.5)
+            log.built[key] = self.rows(sample, log)
+        return log.built[key]
+
+    def learn(self, log: Log) -> Learnt:
+        return Learnt(matrix=self.matrix(log))  # type: ignore[arg-type]
+
+    def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
+        assert learnt.matrix
+        if not len(stale := delta.stale_items):
+            return learnt
+        rows = self.rows(delta.liked_around, log, stale)
+        return replace(learnt, matrix=learnt.matrix.with_rows(stale, rows))

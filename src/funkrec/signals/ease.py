@@ -1,0 +1,93 @@
+"""EASE: a linear model that predicts each item from all the others."""
+
+import numpy as np
+
+from funkrec.core.checks import check_memory, check_number, check_whole
+from funkrec.core.parallel import parallel_map, spans
+from funkrec.estimator.options import tunable
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.dense import invert
+from funkrec.linalg.products import add_product, filled
+from funkrec.ranking.ranker import select_best
+from funkrec.signals.base import Learnt, Signal
+from funkrec.signals.log import Delta, Log
+
+WORK_PER_PAIR = 30_000  # the inverse takes the cube of the items, and must not outgrow the data
+
+
+class EASE(Signal):
+    """EASE on the most popular items, pruned to its largest weights. Its name is `"regression"`.
+
+    Args:
+        l2, l2_per_user: an item's penalty is `l2`, plus `l2_per_user` for each of its users.
+        user_power: each entry is divided by its history's length to this power.
+        most_items: how many items it covers at most.
+        fewest_users: what an item needs to be covered.
+        neighbours: how many weights are kept for each item.
+    """
+
+    l2: float = tunable(400.0, 10.0, 5000.0)
+    l2_per_user: float = tunable(0.3, 0.01, 3.0)
+    user_power: float = 0.25
+    most_items: int = 3072
+    fewest_users: int = 10
+    neighbours: int = 200
+
+    name = "regression"
+
+    def __post_init__(self) -> None:
+        for name in ("l2", "l2_per_user", "user_power"):
+            check_number(name, getattr(self, name), positive=name == "l2")
+        for name in ("most_items", "fewest_users", "neighbours"):
+            check_whole(name, getattr(self, name))
+
+    def why_not(self, log: Log) -> str | None:
+        counts = log.preferences.column_counts()[self._head(log.preferences)]
+        if 2 * counts[counts >= self.fewest_users].sum() > log.preferences.size:
+            return None
+        return "the popular items that it covers hold under half of the data"
+
+    def _head(self, pairs: CSR) -> np.ndarray:
+        counts = pairs.column_counts()
+        most = min(int((WORK_PER_PAIR * pairs.size) ** (1 / 3)), self.most_items)
+        head = np.argsort(-counts, kind="stable")[: max(most, 1)].astype(np.int32)
+        return head[counts[head] >= min(self.fewest_users, counts[head[:2]].min())]
+
+    def learn(self, log: Log) -> Learnt:
+        head = self._head(log.preferences)
+        size = len(head)
+        check_memory(f"EASE on {size:,} items", 4 * size**2)
+        weights, diagonal = self._gram(log.preferences, head, log.threads), np.diag_indices(size)
+        weights[diagonal] += self.l2 + self.l2_per_user * weights[diagonal]
+        invert(weights, log.threads)
+        weights /= -weights[diagonal]
+        weights[diagonal] = 0
+        largest, sizes = select_best(
+            lambda at: abs(weights[at]), size, size, self.neighbours, log.threads
+        )
+        columns = np.where(sizes > 0, head[largest], np.int32(-1))
+        rows = filled(columns, np.take_along_axis(weights, largest, axis=1), log.item_count)
+        places = np.full(log.item_count, -1, np.int32)
+        places[head] = np.arange(size)
+        return Learnt(matrix=rows.take(places))  # type: ignore[arg-type]
+
+    def _gram(self, pairs: CSR, head: np.ndarray, threads: int | None) -> np.ndarray:
+        lengths = pairs.row_counts()
+        damping = np.repeat(lengths.clip(1) ** -self.user_power, lengths)
+        places = np.full(pairs.width, -1, np.int32)
+        places[head] = np.arange(len(head))
+        kept = pairs.with_values(pairs.values * damping / damping.mean())
+        kept = kept.where(places[pairs.columns] >= 0)
+        by_user = CSR(kept.offsets, places[kept.columns], kept.values, len(head))
+        by_item, gram = by_user.transposed(), np.zeros((len(head), len(head)), np.float32)
+
+        def fill(at: slice) -> None:
+            items = np.arange(at.start, at.stop, dtype=np.int32)
+            add_product(by_item.take(items), by_user, gram[at])
+
+        parallel_map(fill, spans(len(head), 32), threads)
+        return gram
+
+    def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
+        """Every weight depends on all the others, and a few events hardly move popular items'."""
+        return learnt

@@ -1,0 +1,73 @@
+"""The ranking factors as a signal."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from funkrec.linalg.csr import CSR
+from funkrec.signals.base import Learnt, Signal
+from funkrec.signals.log import Delta, Log
+from funkrec.training.folding import FoldIn, Population, Ridge
+from funkrec.training.objectives import Ranking
+
+RIDGE_PARTS = "precision", "scaled_precision", "pull"
+
+
+class Factors(Signal):
+    """Favours items that fit a user's factors in the model's ranking `FunkSVD`.
+
+    A user's factors are fitted to their history when they are asked about, by ridge regression.
+
+    Args:
+        regularization, prior_strength: of that regression, as for `FunkSVD`.
+    """
+
+    regularization: float = 0.007
+    prior_strength: float = 3.0
+
+    name = "factors"
+    _prior_weight: ClassVar = 2.0
+    _cold_weights: ClassVar = (0.1,)
+
+    def learn(self, log: Log) -> Learnt:
+        """The factors stay with the ranking model, and only the regression's terms are kept."""
+        model = log.ranking_model
+        population = Population(model.state, log.trainset, math.inf)
+        prior_strength = self.prior_strength * model._objective.prior_share
+        settings = replace(model, regularization=self.regularization, prior_strength=prior_strength)
+        ridge = Ranking(settings, log.trainset).folding("user", population)
+        return Learnt(notes={name: getattr(ridge, name) for name in RIDGE_PARTS})
+
+    def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
+        return learnt
+
+
+class UserFactors:
+    """Gives the factors of users with some preferences."""
+
+    def __init__(self, learnt: Learnt, model: Any) -> None:
+        self.items, size = model.state.item_factors, model.state.item_factors.shape[1] + 1
+        parts = [learnt.notes[name] for name in RIDGE_PARTS]
+        if [part.shape for part in parts] != [(size, size), (size, size), (size,)]:
+            raise ValueError("the model is damaged: its blend does not fit its factors")
+        population = Population(model.state, model.trainset, math.inf)
+        ridge = Ridge("user", population, np.asarray, parts[0], parts[1], parts[2], model.threads)
+        self._fold_in = FoldIn(ridge, model.state)
+
+    def __call__(self, preferences: CSR) -> np.ndarray:
+        return self._fold_in(preferences)[:, :-1]
+
+    def slopes(self, preferences: CSR, item: int) -> tuple[np.ndarray, float]:
+        """For one user: the dot product's slope in each preference, and its value if all are 0.
+
+        Folding in is linear in the preferences, and sees only their projection on the items'
+        factors and a constant. So one fold-in for each of those directions finds every slope.
+        """
+        seen = np.column_stack([self.items[preferences.columns], np.ones(preferences.size)])
+        basis = np.linalg.qr(seen)[0]
+        trials = np.vstack([basis.T, np.zeros(preferences.size)])
+        copies = preferences.take(np.zeros(len(trials), np.int32)).with_values(trials.ravel())
+        scores = self(copies) @ self.items[np.array([item])][0]
+        return basis @ (scores[:-1] - scores[-1]), float(scores[-1])

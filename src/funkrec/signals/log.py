@@ -1,0 +1,193 @@
+"""What a signal learns from: the `Log` of all events, and the `Delta` of an update."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funkrec.core.arrays import count_keys
+from funkrec.core.parallel import spans
+from funkrec.data.catalog import Catalog
+from funkrec.data.changes import Changes
+from funkrec.data.ratings import Ratings
+from funkrec.data.sequences import Sequences
+from funkrec.data.trainset import Trainset
+from funkrec.linalg.csr import CSR
+
+MOST_PAIRS = 1 << 24  # in `Log.histories`: beyond it, they are those of a sample of the users
+STALE_SHARE = 0.05  # of an item's users, whose new events make its row worth working out again
+
+
+class Timeline(NamedTuple):
+    """Events in any order. The weights of one user's events for an item add up to about 1."""
+
+    items: np.ndarray
+    times: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """The training data, by index. An item's index is its place in `item_ids`.
+
+    Attributes:
+        catalog: the model's, or None.
+        is_ordered: whether each user's order of events is known.
+        seed: for any random numbers.
+        threads: the model's.
+    """
+
+    trainset: Trainset
+    catalog: Catalog | None
+    is_ordered: bool
+    seed: int
+    threads: int | None
+    longest_history: float  # beyond it, a user's entries count for less, so that none can steer
+    ranking_model: Any = None  # the fitted `FunkSVD` behind the factors
+    ratings: Ratings | None = None  # only in a fit
+    built: dict[str, Any] = field(default_factory=dict)  # what several signals need, by its repr
+
+    @property
+    def item_count(self) -> int:
+        return self.trainset.shape[1]
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        return self.trainset.item_vocabulary.ids
+
+    @property
+    def share(self) -> float:
+        """The share of the users in `histories`, which is 1 except for a very large log."""
+        return min(MOST_PAIRS / (self.trainset.pairs_at_fit + self.trainset.pairs_since_fit), 1)
+
+    @cached_property
+    def histories(self) -> Sequences:
+        """Each user's distinct items, oldest first, with their preferences, weights and times."""
+        if self.share == 1:
+            return self._sequences(self.trainset.histories)
+        is_kept = np.random.default_rng(self.seed).random(self.trainset.shape[0]) < self.share
+        return self.histories_of(np.flatnonzero(is_kept).astype(np.int32))
+
+    @cached_property
+    def preferences(self) -> CSR:
+        """A row for each user, oldest first. A very long history is scaled down to a long one's."""
+        return self.bounded(self.histories)
+
+    @cached_property
+    def liked(self) -> CSR:
+        """`preferences` without the dislikes."""
+        return positive(self.preferences)
+
+    @cached_property
+    def item_counts(self) -> np.ndarray:
+        """For each item, the sum of its users' preferences."""
+        return self.trainset.preference_totals
+
+    @property
+    def timeline(self) -> Timeline:
+        """When the items were chosen. After a fit, only each pair's last time is known."""
+        ratings, histories = self.ratings, self.histories
+        events = ratings.log() if ratings and not ratings.has_values else None
+        if ratings is None or events is None or not len(ratings) < len(events) <= MOST_PAIRS:
+            rows, lengths = histories.preferences, histories.lengths
+            weights = np.repeat(self.influence(lengths), lengths) * (rows.values > 0) / self.share
+            return Timeline(rows.columns, np.asarray(histories.times), weights)
+        events = events if events.weights is None else events.where(events.weights >= 0)
+        users, items = events.user_indices, events.item_indices
+        pairs = ratings.matrix.locate(users, items)
+        is_liked = self.trainset.preferences.values[pairs] > 0
+        weights = is_liked * self.influence(self.trainset.user_counts.whole)[users]
+        return Timeline(items, np.asarray(events.times), weights / np.bincount(pairs)[pairs])
+
+    def histories_of(self, users: np.ndarray) -> Sequences:
+        assert self.trainset.seen
+        return self._sequences(self.trainset.seen.take(users))
+
+    def _sequences(self, histories: Any) -> Sequences:
+        found = Sequences.of(histories, self.trainset)
+        rows = replace(found.preferences, width=self.item_count)
+        return replace(found, preferences=rows, is_ordered=self.is_ordered)
+
+    def influence(self, lengths: np.ndarray) -> np.ndarray:
+        """How much each entry counts, in histories of these lengths."""
+        return np.minimum(self.longest_history / lengths.clip(1), 1).astype(np.float32)
+
+    def bounded(self, histories: Sequences) -> CSR:
+        rows, lengths = histories.preferences, histories.lengths
+        return rows.with_values(rows.values * np.repeat(self.influence(lengths), lengths))
+
+    def users_of(self, items: np.ndarray) -> np.ndarray:
+        """Those who have any of some items."""
+        seen = self.trainset.seen
+        assert seen is not None
+        is_wanted = np.zeros(self.item_count, bool)
+        is_wanted[items] = True
+
+        def rows_in(matrix: CSR) -> np.ndarray:
+            found = [
+                at.start + np.flatnonzero(is_wanted[matrix.columns[at]])
+                for at in spans(matrix.size)
+            ]
+            return matrix.offsets.searchsorted(np.concatenate([[], *found]), "right") - 1
+
+        changed = seen.changed_users[rows_in(seen.changed.matrix)]
+        return np.union1d(rows_in(seen.checked_base.matrix), changed).astype(np.int32)
+
+
+def positive(rows: CSR) -> CSR:
+    return rows.where(rows.values > 0) if rows.values.min(initial=1) <= 0 else rows
+
+
+@dataclass(frozen=True, eq=False)
+class Delta:
+    """What an update has changed.
+
+    Attributes:
+        items: those of the pairs that are new.
+        timeline: what is to be added to that of the `Log`. It is empty without times.
+        before, after: the histories of the update's users, as `Log.histories` has them.
+    """
+
+    items: np.ndarray
+    timeline: Timeline
+    before: Sequences
+    after: Sequences
+    log: Log
+
+    @classmethod
+    def of(cls, changes: Changes, earlier: Trainset, log: Log) -> "Delta":
+        users, is_new = np.unique(changes.users), np.isnan(changes.earlier)
+        weights = is_new.astype(float)
+        if not earlier.has_values:  # ever less for each repeat, so that their sum is bounded
+            further = (changes.values - np.nan_to_num(changes.earlier).clip(0)).clip(0)
+            weights = (further / changes.values.clip(1e-30)) ** 2 + is_new * (changes.values == 0)
+        weights *= log.trainset.to_preferences(changes.values) > 0
+        weights *= log.influence(log.trainset.user_counts[changes.users])
+        at = np.flatnonzero(weights * (changes.times is not None))
+        times = np.empty(0) if changes.times is None else changes.times[at]
+        return cls(
+            changes.items[is_new],
+            Timeline(changes.items[at], times, weights[at]),
+            replace(log, trainset=earlier).histories_of(users),
+            log.histories_of(users),
+            log,
+        )
+
+    @cached_property
+    def stale_items(self) -> np.ndarray:
+        """Those whose neighbours may have changed much. One user changes a popular item little."""
+        width, rows = self.log.item_count, self.after.preferences
+        touched = np.unique(rows.columns)
+        counts = self.log.trainset.item_counts[touched].clip(1)
+        is_stale = count_keys(rows.columns, width)[touched] >= STALE_SHARE * counts
+        # An item that grows by one event at a time is due whenever it has grown by that share.
+        earlier = (counts - count_keys(self.items, width)[touched]).clip(1)
+        steps = np.log([earlier, counts]) // np.log1p(STALE_SHARE)
+        return touched[is_stale | (steps[0] != steps[1])]
+
+    @cached_property
+    def liked_around(self) -> CSR:
+        """As `Log.liked`, for the users who have any of the stale items."""
+        users = self.log.users_of(self.stale_items)
+        return positive(self.log.bounded(self.log.histories_of(users)))

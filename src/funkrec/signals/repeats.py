@@ -1,0 +1,35 @@
+"""Repeats: what a user's own items get on top of their score."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from funkrec.data.sequences import Sequences, later_entries
+from funkrec.signals.base import Learnt, Signal
+from funkrec.signals.log import Log
+
+PRIOR_WEIGHTS = np.array([0.0, 1.0, 0.0, 0.0, 0.0])
+
+
+class Repeats(Signal):
+    """Favours what a user chose often or lately. It counts only with `exclude_seen=False`."""
+
+    name = "repeats"
+    _reads_events: ClassVar = False
+
+    def learn(self, log: Log) -> Learnt:
+        """It has only weights, which the blend learns."""
+        return Learnt()
+
+
+def repeat_features(histories: Sequences, staleness: np.ndarray | None) -> np.ndarray:
+    """For each liked entry: 1, how often and how long ago it was chosen, and among how many."""
+    rows, lengths = histories.preferences, histories.lengths
+    features = np.zeros((len(PRIOR_WEIGHTS), rows.size))
+    features[0], features[1] = 1, np.log(np.maximum(histories.weights, 1))
+    if staleness is not None:
+        features[2] = staleness
+    if histories.is_ordered:
+        features[3] = 1 / (1 + later_entries(rows))
+    features[4] = np.log(np.repeat(lengths, lengths) / 10)
+    return features * (rows.values > 0)

@@ -1,0 +1,1 @@
+"""What funkrec writes and opens again: model files, stores and checkpoints."""

@@ -1,0 +1,87 @@
+"""What every signal promises."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from funkrec.data.ratings import Ratings
+from funkrec.files.catalogs import read_items
+from funkrec.models.hybrid import Hybrid
+from funkrec.models.registry import load
+from funkrec.signals import Signal
+from funkrec.synthetic import generate
+from funkrec.testing.models import DEGENERATE, assert_same
+
+ITEMS = 90
+
+
+@pytest.mark.filterwarnings("ignore::funkrec.RetrainWarning")
+class SignalContract:
+    """Subclass it under a name that starts with `Test`, and write `make`.
+
+    The test data has times, and the item ids 0 to 89. Updates add the item -1.
+    """
+
+    def make(self) -> Signal:
+        """The signal, with any options."""
+        raise NotImplementedError
+
+    def hybrid(self) -> Hybrid:
+        signal, catalog = self.make(), None
+        if signal.needs == "catalog":
+            genres = [f"genre {item % 7}" for item in range(ITEMS)]
+            catalog = read_items({"item": range(ITEMS), "genres": genres})
+        others = [] if signal.name == "popularity" else ["popularity"]
+        return Hybrid(catalog, signals=[signal, *others], rank=4, epochs=4)
+
+    @pytest.fixture(scope="class", params=["interactions", "ratings"])
+    @classmethod
+    def ratings(cls, request: pytest.FixtureRequest) -> Ratings:
+        users, items, values = generate(200, ITEMS, 4000)
+        times = np.random.default_rng(0).permutation(len(users))
+        return Ratings(users, items, values if request.param == "ratings" else None, times)
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def model(cls, ratings: Ratings) -> Hybrid:
+        return cls().hybrid().fit(ratings)
+
+    def test_it_is_in_the_blend(self, model: Hybrid) -> None:
+        notes = dict(zip(model.blend["signal"], model.blend["note"], strict=True))
+        assert not notes[self.make().name].startswith("off")
+        assert np.isfinite(model.recommend().scores).all()
+
+    def test_a_second_fit_gives_the_same(self, model: Hybrid, ratings: Ratings) -> None:
+        assert_same(self.hybrid().fit(ratings).recommend(), model.recommend())
+
+    def test_an_explanation_adds_up(self, model: Hybrid) -> None:
+        for user, item, score, *_ in model.recommend(model.user_ids[:3], 2, exclude_seen=False):
+            assert model.explain(user, item).score == pytest.approx(score, rel=1e-3, abs=1e-4)
+
+    @pytest.mark.parametrize("mmap", [False, True])
+    def test_it_is_saved_with_its_options(self, model: Hybrid, tmp_path: Path, mmap: bool) -> None:
+        model.save(tmp_path / "model")
+        twin = load(tmp_path / "model", mmap=mmap)
+        assert repr(twin.signals) == repr(model.signals)
+        assert list(twin.recommend()) == list(model.recommend())
+
+    @pytest.mark.parametrize("size", [3, 150])
+    def test_it_takes_updates(self, ratings: Ratings, tmp_path: Path, size: int) -> None:
+        model, users = self.hybrid().fit(ratings), np.arange(size) - 1
+        values = np.full(size, 5) if ratings.has_values else None
+        model.update(Ratings(users, np.full(size, -1), values, len(ratings) + np.arange(size)))
+        model.update(Ratings([-1], [3], None if values is None else [5], [2 * len(ratings)]))
+        live = model.recommend([-1, 0, 9], ITEMS + 1, exclude_seen=False)
+        assert -1 in live.items
+        model.save(tmp_path / "model")
+        stored = load(tmp_path / "model").recommend([-1, 0, 9], ITEMS + 1, exclude_seen=False)
+        assert_allclose(stored.scores, live.scores, rtol=1e-4, atol=1e-4)
+
+    @pytest.mark.parametrize("case", DEGENERATE)
+    def test_degenerate_data(self, case: str) -> None:
+        events = Ratings(*DEGENERATE[case]).events
+        ratings = Ratings.from_events(replace(events, times=np.arange(len(events), dtype=float)))
+        assert np.isfinite(self.hybrid().fit(ratings).recommend(exclude_seen=False).scores).all()

@@ -1,0 +1,97 @@
+"""funkrec's signals, against dense NumPy and against the contract."""
+
+import numpy as np
+import pytest
+from support import csr, sparse_matrix
+
+import funkrec as fr
+from funkrec.data.trainset import Trainset
+from funkrec.linalg import subspace
+from funkrec.linalg.panels import unit_rows
+from funkrec.signals import DEFAULTS, EASE, Content, Log, Popularity, RP3beta, Transitions, Trend
+from funkrec.testing import SignalContract
+
+for name, kind in DEFAULTS.items():
+    globals()[f"Test_{name}"] = type(name, (SignalContract,), {"make": lambda _, kind=kind: kind()})
+
+
+def log_of(ratings):
+    trainset = Trainset.of(ratings, with_times=True, in_order=True)
+    return Log(trainset, None, ratings.times is not None, 0, 1, np.inf, ratings=ratings)
+
+
+def assert_proportional(matrix, expected):
+    np.fill_diagonal(expected, 0)
+    found = matrix.to_scipy().toarray()
+    np.testing.assert_allclose(found / abs(found).max(), expected / abs(expected).max(), atol=1e-4)
+
+
+@pytest.mark.parametrize("walk", [RP3beta(), RP3beta.on_its_own()], ids=repr)
+def test_rp3beta(walk):
+    liked = sparse_matrix(40, 30)
+    counts, lengths = liked.sum(axis=0).clip(1), (liked > 0).sum(axis=1, keepdims=True)
+    scales = np.outer(counts**-walk.source_power, counts**-walk.target_power)
+    sums = liked.T @ (liked * lengths**-walk.user_power) * scales
+    assert_proportional(walk.walk(csr(liked), counts, False, 1), sums**walk.sharpness)
+
+
+def test_transitions():
+    orders, expected = np.random.default_rng(0).random((9, 20)).argsort(axis=1), np.zeros((20, 20))
+    for gap in range(1, 6):
+        np.add.at(expected, (orders[:, :-gap], orders[:, gap:]), gap**-0.7)
+    log = log_of(fr.Ratings(np.arange(180) // 20, orders.ravel(), times=np.arange(180)))
+    assert_proportional(Transitions(reach=5).learn(log).matrix.whole, expected)
+
+
+@pytest.mark.parametrize("dense_share", [0, 1])
+def test_content_keeps_the_strongest(dense_share, monkeypatch):
+    monkeypatch.setattr("funkrec.signals.content.DENSE_SHARE", dense_share)
+    features = unit_rows(sparse_matrix(300, 25))
+    cosines = features @ features.T - np.eye(300)
+    squares = np.where(cosines >= np.sort(cosines)[:, [-200]], cosines**2, 0)
+    totals = squares.sum(axis=1)
+    expected = squares / np.outer(totals, totals) ** 0.5
+    assert_proportional(Content().matrix(csr(features), 1), expected)
+
+
+def test_content_embedding_is_exact_with_few_terms():
+    features = unit_rows(sparse_matrix(50, 12))
+    embedding = subspace.embedding(csr(features), 32, 0)
+    np.testing.assert_allclose(embedding @ embedding.T, features @ features.T, atol=1e-4)
+
+
+def test_ease():
+    pairs = 1.0 * (sparse_matrix(500, 150) > 0)
+    lengths = pairs.sum(axis=1, keepdims=True)
+    damped = pairs * lengths**-0.25 / np.average(lengths**-0.25, weights=lengths)
+    gram = damped.T @ damped
+    inverse = np.linalg.inv(gram + np.diag(50 + 0.3 * np.diag(gram)))
+    learnt = EASE(l2=50).learn(log_of(fr.Ratings(*pairs.nonzero())))
+    assert_proportional(learnt.matrix.whole, -inverse / np.diag(inverse))
+
+
+def test_trend(random):
+    items = random.integers(12, size=400)
+    learnt = Trend(half_lives=(0.1,)).learn(log_of(fr.Ratings(range(400), items, times=range(400))))
+    recent, ever = np.bincount(items, 0.5 ** (np.arange(399.5, 0, -1) / 40)), np.bincount(items)
+    expected = np.log((recent + 1) / (ever * recent.sum() / 400 + 1))
+    np.testing.assert_allclose(learnt.scores.whole[:, 0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("signal", [RP3beta(), Transitions(), Popularity()], ids=repr)
+def test_a_small_update_gives_a_new_item_the_row_of_a_refit(signal, random):
+    users, items = random.integers(300, size=6000), random.integers(200, size=6000)
+    users, items = np.r_[users, 7, 8, 9, 7], np.r_[items, 200, 200, 200, 5]
+    ratings = fr.Ratings(users, items, times=np.arange(len(users)))
+    earlier, later = ratings.split(by="time", at=6000)
+    models = [fr.Hybrid(signals=[signal], rank=2, epochs=1) for _ in range(2)]
+    found, expected = (
+        model._compacted().state.learnt_blend.parts[0].learnt
+        for model in (models[0].fit(earlier).update(later), models[1].fit(ratings))
+    )
+    if found.matrix is None:
+        np.testing.assert_allclose(found.scores.whole, expected.scores.whole, atol=1e-4)
+    else:
+        rows = [one.matrix.whole.to_scipy()[[200]].toarray() for one in (found, expected)]
+        assert rows[1].any() or isinstance(signal, Transitions)
+        np.testing.assert_allclose(*rows, rtol=1e-4)
