@@ -175,3 +175,27 @@ def test_a_hybrids_checkpoint_of_an_earlier_release_resumes(small, tmp_path):
     del content["identity"]["the model"]
     write_archive(path, "checkpoint", content)
     assert fr.Hybrid(rank=2).fit(small, checkpoint=tmp_path).history == content["history"]
+
+
+@pytest.mark.filterwarnings("ignore::funkrec.RetrainWarning")
+@pytest.mark.parametrize("version", ["3", "4"])
+def test_a_frozen_shop_recommends_as_it_did_and_takes_updates(version):
+    folder = FROZEN.with_name(version)
+    expected = json.loads((folder / "shop.json").read_text())
+    model = fr.load(folder / "shop.safetensors")
+    top = model.recommend([0, 1, -1], 3, exclude_seen=False)
+    assert top.items.tolist() == expected["items"]
+    np.testing.assert_allclose(top.scores, expected["scores"], atol=1e-3)
+    # User 0 bought 1 and then 5 of item 0, and the update's window has the second again.
+    model.update(fr.Ratings([0, 0], [0, 0], weights=[5, 2], times=[1000, 1001]))
+    assert model.seen.whole.matrix.values[0] == 8
+    assert model.recommend(0, 1, exclude_seen=False).scores[0] != top.scores[0]
+
+
+def test_the_frozen_store_of_format_3_and_checkpoint_of_format_2(tmp_path):
+    store = fr.open_store(FROZEN.with_name("4") / "store")
+    assert rows(store) == CLEAN
+    checkpoint = shutil.copytree(FROZEN.with_name("4") / "checkpoint", tmp_path / "checkpoint")
+    resumed = fr.FunkSVD(rank=2, epochs=4).fit(store, checkpoint=checkpoint)
+    whole = fr.FunkSVD(rank=2, epochs=4).fit(store)
+    np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-4)

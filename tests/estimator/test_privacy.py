@@ -85,8 +85,15 @@ def test_a_catalogues_rare_items_stay_as_if_nobody_knew_them(ratings, tmp_path):
     fr.FeatureSVD(catalog_for(ratings.item_ids)).fit(ratings).save(tmp_path / "m", users=False)
     shared = fr.load(tmp_path / "m")
     assert shared.item_ids[-1] == RARE + 1
-    for rows in (shared.item_factors, shared.item_biases, shared.item_counts, shared.item_sums):
-        assert rows[0].any() and not rows[-2:].any()
+    assert not shared.item_counts[-2:].any() and not shared.item_sums[-2:].any()
+    genres = {
+        "item": [*ratings.item_ids, RARE + 2],
+        "genres": ["b"] * 20 + ["a"] * (len(ratings.item_ids) - 19),
+    }
+    fr.FeatureSVD(fr.read_items(genres)).fit(ratings).save(tmp_path / "m", users=False)
+    once, four_times, never = fr.load(tmp_path / "m").item_factors[-3:]
+    assert once.any()
+    np.testing.assert_allclose([once, four_times], [never, never], atol=1e-6)
 
 
 def test_what_cannot_be_shared_is_refused(ratings, tmp_path):

@@ -75,7 +75,7 @@ def test_embeddings_are_vectors(tmp_path):
     whole = fr.read_people({"user": [1], "taste": ["1 -2"]}, vectors="taste")
     assert whole.vectors["taste"].tolist() == [[1, -2]]
     with pytest.raises(ValueError, match="row 1: the e has 1 numbers, and the first has 2"):
-        fr.read_items({"item": [1, 2], "e": [[0.5, 1.0], [2.0]]})
+        fr.read_items({"item": [1, 2], "e": [[0.5, 1.0], [2.0]]}, vectors="e")
 
 
 def test_lines_that_start_with_their_length(write):
@@ -179,3 +179,27 @@ def test_a_lazy_frame_is_refused():
         for read in (fr.Ratings.from_frame, fr.read_items):
             with pytest.raises(TypeError, match=r"is lazy: pass its \.(compute|collect)\(\)"):
                 read(lazy)
+
+
+@pytest.mark.parametrize("cell", ["0.12 0.95 0.40", "0.12,0.95,0.40", "(0.12; 0.95; 0.4)"])
+def test_vectors_without_brackets(cell):
+    catalog = fr.read_items({"item": [1, 2], "x": [cell, cell], "embedding": [[1, 2], [3, 4]]})
+    np.testing.assert_allclose(catalog.vectors["x"][0], [0.12, 0.95, 0.4], 1e-6)
+    assert catalog.vectors["embedding"].tolist() == [[1, 2], [3, 4]]
+
+
+def test_ragged_lists_of_fractions_stay_text():
+    sizes = {"sizes": [[7.5, 8.0], [9.5]], "printed": ["[7.5, 8]", "[9.5, 10, 11]"]}
+    assert not fr.read_items({"item": [1, 2]} | sizes).vectors
+
+
+def test_one_persons_zeros_among_many_ratings(write):
+    values = [0] * 40 + [1] * 5 + [2] * 25 + [3, 4, 5] * 57
+    path = write("item,rating\n" + "".join(f"{n},{value}\n" for n, value in enumerate(values)))
+    with pytest.raises(ValueError, match="missing=0"):
+        fr.read_history(path)
+
+
+def test_short_ragged_lists_are_evaluated(write):
+    test = fr.Ratings([1, 2, 3], [11, 12, 5])
+    assert fr.evaluate(write("1,10,11\n2,12\n3,10,99\n"), test, ["recall@2"])["recall@2"] == 2 / 3

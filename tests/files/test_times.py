@@ -230,3 +230,36 @@ def test_many_dates_are_read_as_few_are(write, random, given):
     np.testing.assert_array_equal(
         fr.read_ratings(path, time_format=given).times, minutes.as_unit("s").astype(int)
     )
+
+
+def test_a_sparse_column_of_moments_does_not_displace_the_dates(write):
+    text = "user,item,date,returned_at\n1,1,2024-03-01,\n1,2,2024-03-02,2024-03-02 10:00\n"
+    assert fr.read_ratings(write(text), rating=False).times.tolist() == [1709251200, 1709337600]
+
+
+@pytest.mark.parametrize(
+    "names", ["order_date,order_time", "InvoiceDate,InvoiceTime", "date,time_of_day"]
+)
+def test_a_day_and_its_time_under_other_names(write, names):
+    assert fr.read_ratings(write(f"user,item,{names}\n1,1,2024-03-01,01:00\n")).times == 1709254800
+
+
+def test_versions_are_no_dates_and_a_date_of_publication_is_named(write):
+    assert (
+        fr.read_ratings(write("user,item,app\n1,1,1.2.10\n1,2,1.3.11\n"), rating=False).times
+        is None
+    )
+    with pytest.warns(fr.DataWarning, match="'published_at' may hold them"):
+        fr.read_ratings(write("user,item,published_at\n1,1,2024-03-01\n"), rating=False)
+
+
+@pytest.mark.parametrize("times", [[20240229, 20231231], [20240101101000, 20240630235959]])
+def test_dates_as_digits_are_alike_in_arrays_and_frames(times):
+    frame = pd.DataFrame({"user": 1, "item": [1, 2], "timestamp": times})
+    found = fr.Ratings([1, 1], [1, 2], times=times).times
+    assert found.tolist() == fr.Ratings.from_frame(frame).times.tolist()
+    assert fr.Ratings([1], [1], times=[20230229]).times == 20230229
+
+
+def test_a_list_of_periods():
+    assert fr.Ratings([1], [1], times=[pd.Period("1970-01-02")]).times == 86400

@@ -118,12 +118,13 @@ def test_a_return_lowers_a_product(random):
 @pytest.mark.parametrize("kind", [fr.Hybrid, fr.FunkSVD, fr.FeatureSVD])
 def test_an_earlier_state_is_freed_without_the_collector(news, kind):
     model = kind().fit(news)
-    model.recommend([1, -5])
-    model.recommend_for([300])
-    earlier = weakref.ref(model.trainset)
     gc.disable()
     try:
-        model.update(fr.Ratings([1], [-1], times=[41]))
-        assert earlier() is None
+        for item in range(-3, 0):
+            model.recommend([1, -5])
+            model.recommend_for([300])
+            earlier = weakref.ref(model.trainset)
+            model.update(fr.Ratings([1], [item], times=[41]))
+            assert earlier() is None
     finally:
         gc.enable()

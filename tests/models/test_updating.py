@@ -306,3 +306,9 @@ def test_two_commands_that_update_one_file_both_count(small, write, tmp_path):
     for one in runs:
         one.join()
     assert fr.load(path).user_ids[:4].tolist() == [-4, -3, -2, -1]
+
+
+def test_a_late_event_of_a_repeated_pair_is_counted_aloud():
+    model = fr.FunkSVD(rank=2).fit(fr.Ratings([1, 1, 2], [1, 1, 2], times=[10, 30, 5]))
+    with pytest.warns(fr.DataWarning, match="took 1 event.*only a new fit counts"):
+        model.update(fr.Ratings([1], [1], times=[20]))

@@ -57,16 +57,19 @@ def _liked(rows: CSR) -> CSR:
 
 def _rows_for(ratings: Ratings, side: int, features: Any, ids: Any) -> Any:
     """A matrix of user or item features, with a row for each of these ratings' own ids."""
+    from scipy.sparse import csr_matrix
+
     own = (ratings.user_vocabulary, ratings.item_vocabulary)[side]
+    features = csr_matrix(features)
     if ids is not None:
         known, places = Vocabulary.encode(as_ids(ids, own.what), own.what)
         if not features.shape[0] == len(places) == len(known):
             raise ValueError(f"{own.what}_ids must name each row of {own.what}_features once")
-        return features.tocsr()[places.argsort()[known.find_all(own.bulk)]]
+        return features[places.argsort()[known.find_all(own.bulk)]]
     whole = ratings.whole_ids[side] if ratings.whole_ids else own
     for known in (own, whole):
         if len(known) == features.shape[0]:
-            return features.tocsr()[known.match(own)]
+            return features[known.match(own)]
     raise ValueError(
         f"{own.what}_features has {features.shape[0]:,} rows, and the ratings have {len(whole):,} "
         f"{own.what}s: give the id of each row with wrap(..., {own.what}_ids=)"

@@ -115,7 +115,10 @@ class Catalog:
         columns = {key.casefold(): column for key, column in self.numbers.items()}
         if (column := columns.get(name.casefold())) is None:
             known = listing(list(self.numbers)) or "none"
-            raise ValueError(f"{name!r} is not an option or a numeric column; those are: {known}")
+            raise ValueError(
+                f"{name!r} is not an option or a numeric column; those are: {known}. "
+                "read_items(numbers=) reads a column as numbers"
+            )
         if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):
             raise ValueError(f"{name} must be a range (lowest, highest), not {ends!r}")
         low, high = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]

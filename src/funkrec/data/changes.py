@@ -149,6 +149,11 @@ def _further_events(
             f"took {count:,} event(s) as sent again, since the model has equal ones on that day. "
             "To add a second such event, send the whole day, or give times of day"
         )
+    if merged.late:
+        warn(
+            f"took {merged.late:,} event(s) as sent again, since the model has several events of "
+            "their pairs and the last is later. If they are new, only a new fit counts them"
+        )
     lines, own = ratings.matrix.rows_at(), columns[ratings.matrix.columns]
     pairs = PairEvents.of(lines, own, times, weights).pairs
     differs = np.isin(pairs, merged.pairs)

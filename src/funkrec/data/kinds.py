@@ -34,7 +34,8 @@ def doubt_zeros(values: np.ndarray, is_one_persons: bool) -> None:
     if low != 0 or high < 3:
         return
     zeros = _count(values, np.equal, 0)
-    lukewarm = _count(values, np.less_equal, high / 2) - zeros
+    # In one person's export, only the lowest real ratings are a fair measure of the zeros.
+    lukewarm = _count(values, np.less_equal, high / (5 if is_one_persons else 2)) - zeros
     if zeros < max(2 * lukewarm, len(values) / 10, 2):
         return
     doubt = (

@@ -14,6 +14,8 @@ from funkrec.data.histories import Histories
 from funkrec.data.ratings import Ratings
 from funkrec.linalg.csr import CSR
 
+ALL_SO_FAR = np.inf  # the weight of a kept event that stands for all of its pair's until then
+
 
 class PairEvents(NamedTuple):
     """Events of interactions. A pair is known by its row times 2^32, plus its column."""
@@ -72,6 +74,7 @@ def repeated_events(ratings: Ratings, pair_times: np.ndarray) -> Histories:
 class Merged(NamedTuple):
     new: PairEvents  # those of the sent events that the model lacks
     matched: PairEvents  # those that are equal to one that it has
+    late: int  # how many were left out as earlier than their pair's last, and may be new
     pairs: np.ndarray  # of the new events, distinct and sorted
     times: np.ndarray  # for each of those, as `Histories.times` has them
     repeats: PairEvents  # what to keep from now on
@@ -84,7 +87,13 @@ def merge_events(pairs: PairEvents, repeats: PairEvents, sent: PairEvents) -> Me
     is_matched, is_past = _is_among(sent, known), np.zeros(len(sent.pairs), bool)
     at = np.flatnonzero(np.isin(sent.pairs, repeats.pairs) & (sent.weights >= 0))
     is_past[at] = sent.times[at] < pairs.times[pairs.pairs.searchsorted(sent.pairs[at])]
+    summed = known.where(known.weights == ALL_SO_FAR)
+    at, order = np.flatnonzero(np.isin(sent.pairs, summed.pairs)), summed.pairs.argsort()
+    until = summed.times[order[summed.pairs.searchsorted(sent.pairs[at], sorter=order)]]
+    is_matched[at] |= sent.times[at] <= until
     new = sent.where(~(is_matched | is_past))
+    # A window that overlaps the model's data would have the pair's last event too.
+    is_late = is_past & ~np.isin(sent.pairs, sent.pairs[is_matched])
 
     every = PairEvents.joined(known, new)
     distinct, places, counts = np.unique(every.pairs, return_inverse=True, return_counts=True)
@@ -96,7 +105,12 @@ def merge_events(pairs: PairEvents, repeats: PairEvents, sent: PairEvents) -> Me
     is_kept = is_repeated[places] & ((every.times >= times[places]) | (every.weights < 0))
     is_changed: np.ndarray = np.isin(distinct, new.pairs)
     return Merged(
-        new, sent.where(is_matched), distinct[is_changed], times[is_changed], every.where(is_kept)
+        new,
+        sent.where(is_matched),
+        int(is_late.sum()),
+        distinct[is_changed],
+        times[is_changed],
+        every.where(is_kept),
     )
 
 

@@ -56,6 +56,8 @@ def _seconds_or_numbers(given: Any) -> tuple[np.ndarray, bool]:
         given = getattr(given, "dt", given).to_timestamp()
     times = np.atleast_1d(given)
     first = next((one for one in times.flat if one is not None), 0)
+    if hasattr(first, "to_timestamp"):  # a pandas Period
+        times = np.array([one.to_timestamp() if one == one else None for one in times])
     if times.dtype == object and any(hasattr(first, name) for name in ("year", "total_seconds")):
         import pyarrow as pa
 
@@ -65,7 +67,24 @@ def _seconds_or_numbers(given: Any) -> tuple[np.ndarray, bool]:
     numbers = np.array(as_numbers(times, "time"), np.float64)
     if (is_infinite := np.isinf(numbers)).any():
         raise RowError(is_infinite.argmax(), "the time is infinite")
-    return numbers, True
+    dates = _from_digits(numbers)
+    return (numbers, True) if dates is None else (dates, False)
+
+
+def _from_digits(numbers: np.ndarray) -> np.ndarray | None:
+    """Dates that are all written as 20240601 or as 20240601123000, in seconds."""
+    low, high = extremes(numbers) if len(numbers) else (0, 0)
+    scale = 10**6 if low > 1e13 else 1
+    if not 19e6 * scale < low <= high < 21e6 * scale or (numbers % 1).any():
+        return None
+    digits = numbers.astype(np.int64) * (10**6 // scale)
+    month, day, hour, minute, second = (digits // 10**place % 100 for place in (8, 6, 4, 2, 0))
+    months = ((digits // 10**10 - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    is_valid = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    if not (is_valid & (hour < 24) & (minute < 60) & (second < 60)).all():
+        return None
+    return seconds_in(days) + 3600 * hour + 60 * minute + second
 
 
 def typical_time(*parts: np.ndarray) -> float:

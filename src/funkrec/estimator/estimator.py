@@ -225,3 +225,7 @@ class Estimator(Options, metaclass=HidesHooks):
     def _summarising_users(self) -> Any:
         """The state, with whatever it needs to know of the users in all once their rows go."""
         return self.state
+
+    def _with_cold_items(self) -> Self:
+        """With rows from their features for the items that have no ratings, if it makes such."""
+        return self

@@ -40,7 +40,7 @@ def without_users(model: AnyModel) -> AnyModel:
     counts = trainset.item_counts.whole
     if not (is_kept := counts >= FEWEST_USERS).any():
         raise ValueError(f"no item has {FEWEST_USERS} users, so nothing can be shared safely")
-    is_blank = (counts > 0) & ~is_kept
+    is_blank = ~is_kept
     if isinstance(catalog, Catalog):
         is_kept |= catalog.rows_of(trainset.item_vocabulary) >= 0
 
@@ -58,4 +58,5 @@ def without_users(model: AnyModel) -> AnyModel:
         user_vocabulary=trainset.user_vocabulary.subset(np.zeros(trainset.shape[0], bool)),
         item_vocabulary=trainset.item_vocabulary.subset(is_kept),
     )
-    return model._with_state(map_rows(model._summarising_users(), cut, trainset), trainset)
+    state = map_rows(model._summarising_users(), cut, trainset)
+    return model._with_state(state, trainset)._with_cold_items()

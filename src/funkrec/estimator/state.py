@@ -17,6 +17,7 @@ AXES = "users", "items"
 # For "users" and "items": the present index of each row in the order of the ids, if any moves.
 Orders = dict[str, np.ndarray | None]
 ByRow = Rows | SparseRows | Seen | np.ndarray
+Change = Callable[[Any, str], ByRow]
 
 State = TypeVar("State")
 
@@ -28,35 +29,30 @@ def freeze(state: object) -> None:
             value.flags.writeable = False
 
 
-def map_rows(state: State, change: Callable[[Any, str], ByRow], trainset: Trainset) -> State:
+def map_rows(state: State, change: Change, trainset: Trainset) -> State:
     """A state with a change to each part that has a row for each user or item, given its axis.
 
     The models within it get the trainset.
     """
+    return _mapped(state, None, change, trainset)
 
-    def mapped(value: Any, hint: Any) -> Any:
-        if isinstance(value, ByRow):
-            axis = get_args(hint)[1] if get_origin(hint) is Annotated else None
-            return change(value, axis) if axis in AXES else value
-        if isinstance(value, list):
-            return (
-                [mapped(one, None) for one in value]
-                if is_dataclass(next(iter(value), 0))
-                else value
-            )
-        if hasattr(value, "_with_state") and "state" in vars(value):
-            # Only funkrec's own states are known to name all their axes. Others are fitted again.
-            inner = mapped(value.state, None) if is_own(type(value)) else value.state
-            return value._with_state(inner, trainset)
-        if not is_dataclass(value) or isinstance(value, type | Options):
-            return value
-        parts = {
-            name: mapped(getattr(value, name), one) for name, one in hints_of(type(value)).items()
-        }
-        is_same = all(part is getattr(value, name) for name, part in parts.items())
-        return value if is_same else replace(value, **parts)
 
-    return mapped(state, None)
+def _mapped(value: Any, hint: Any, change: Change, trainset: Trainset) -> Any:
+    if isinstance(value, ByRow):
+        axis = get_args(hint)[1] if get_origin(hint) is Annotated else None
+        return change(value, axis) if axis in AXES else value
+    if isinstance(value, list) and value and is_dataclass(value[0]):
+        return [map_rows(one, change, trainset) for one in value]
+    if hasattr(value, "_with_state") and "state" in vars(value):
+        # Only funkrec's own states are known to name all their axes. Others are fitted again.
+        inner = map_rows(value.state, change, trainset) if is_own(type(value)) else value.state
+        return value._with_state(inner, trainset)
+    if not is_dataclass(value) or isinstance(value, type | Options):
+        return value
+    hints = hints_of(type(value)).items()
+    parts = {name: _mapped(getattr(value, name), one, change, trainset) for name, one in hints}
+    is_same = all(part is getattr(value, name) for name, part in parts.items())
+    return value if is_same else replace(value, **parts)
 
 
 def grown(state: State, trainset: Trainset) -> State:

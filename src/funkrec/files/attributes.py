@@ -27,7 +27,9 @@ NO_LABEL = rf"(?i:\(no genres listed\)|unknown)|{cells.GAP}"
 LIKE_A_NUMBER = r"\D{0,5}\d[-+\d\pZ.,'\x{2019}eE]*\D{0,4}"
 # Simplified names of columns whose numbers are codes.
 CODES = r".*(zip|postal|plz|code|occupation|phone|mobile)(number)?|ssn|ean|upc"
-PRINTED_VECTOR = r"\[\s*([-+]?[\d.]+([eE][-+]?\d+)?[,\s]*){2,}\]"
+VECTOR_NAMES = r"(?i)embed|vector"
+ELEMENT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+PRINTED_VECTOR = rf"[\[(]?\s*{ELEMENT}([,;|\s]+{ELEMENT})+\s*[\])]?"
 MOST_BRACKETS = 32  # distinct values, such as 1, 2 and 3+, that read better as labels
 
 
@@ -75,13 +77,18 @@ def chosen_kinds(table: Source, given: dict[Kind, Columns]) -> dict[int, Kind]:
 def kind_of(rows: Rows, place: int) -> Kind:
     """Judged by a column's type, its name and an even sample of its cells."""
     column, table = rows.columns[place].drop_null(), rows.source
+    is_named_vector = bool(table.header and re.search(VECTOR_NAMES, table.header[place]))
     if cells.is_list(column):
-        return "vectors" if pa.types.is_floating(column.type.value_type) else "text"
+        kind = column.type.value_type
+        is_even = len(set(pc.list_value_length(column).unique().to_pylist()) - {0}) == 1
+        if is_named_vector and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
+            return "vectors"
+        return "vectors" if pa.types.is_floating(kind) and is_even else "text"
     if pa.types.is_nested(column.type):
         return "text"
     sample = cells.as_text(column[:: len(column) // 1000 + 1])
     sample = sample.filter(~cells.matches(sample, NO_NUMBER))
-    if _are_printed_vectors(sample):
+    if _are_printed_vectors(sample, is_named_vector):
         return "vectors"
     if 2 * cells.matches(sample, LIKE_A_NUMBER).sum() <= len(sample):
         return "text"
@@ -102,9 +109,13 @@ def kind_of(rows: Rows, place: int) -> Kind:
     return "numbers"
 
 
-def _are_printed_vectors(sample: pa.Array) -> bool:
-    is_vector = cells.matches(sample, PRINTED_VECTOR)
-    return bool(len(sample) and is_vector.all() and cells.matches(sample, r"(?s).*\..*").any())
+def _are_printed_vectors(sample: pa.Array, is_named: bool) -> bool:
+    if not (len(sample) and cells.matches(sample, PRINTED_VECTOR).all()):
+        return False
+    is_even = len(pc.count_substring_regex(sample, ELEMENT).unique()) == 1
+    # Without brackets, it takes two fractions to tell a vector from 1.234,5 or from some ids.
+    has_fractions = cells.matches(sample, r"(?s)\[.*\..*|.*\..*[,;|\s].*\..*").any()
+    return is_named or bool(is_even and has_fractions)
 
 
 def joined_lists(labels: pa.Array, rows: np.ndarray, count: int) -> pa.Array:

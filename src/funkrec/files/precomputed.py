@@ -63,7 +63,8 @@ class PrecomputedReader(Reader):
         else:
             has_fractions = any(re.search(r"\d[.,]\d", cell) for row in rows for cell in row[2:])
             has_words = any(not NUMBER.fullmatch(cell) for row in rows for cell in row[2:3])
-            are_lists = has_words or (widest > 3 and not has_fractions)
+            is_ragged = min(map(len, rows)) < widest
+            are_lists = has_words or ((widest > 3 or is_ragged) and not has_fractions)
         if is_packed or are_lists:
             self.layout = "lists"
 

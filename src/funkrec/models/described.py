@@ -46,6 +46,15 @@ class DescribedModel(FactorModel):
             state = replace(state, user_biases=Rows(state.user_biases.whole + present))
         return self._with_state(state, trainset)
 
+    def _with_cold_items(self) -> Self:
+        known = SideInformation.of(None, self.catalog, self.trainset, self.seed, self.threads)
+        traits = known.traits[1]
+        return (
+            self
+            if traits is None
+            else self._with_state(known.with_cold_rows(self.state, 1, traits))
+        )
+
     def _prior_means(self, side: str, state: FactorsWithPriors) -> PriorMeans | None:
         if (priors := state.priors) is None:
             return None

@@ -97,10 +97,10 @@ class SideInformation:
             if traits is not None and state.priors is not None:
                 every: Any = {f"{SIDES[side]}_traits": Rows(traits)}
                 priors = replace(state.priors, features=replace(state.priors.features, **every))
-                state = self._with_cold_rows(replace(state, priors=priors), side, traits)
+                state = self.with_cold_rows(replace(state, priors=priors), side, traits)
         return state
 
-    def _with_cold_rows(
+    def with_cold_rows(
         self, state: FactorsWithPriors, side: int, traits: np.ndarray
     ) -> FactorsWithPriors:
         """Rows without ratings follow from their traits alone: their count of 0 says nothing."""

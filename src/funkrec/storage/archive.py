@@ -20,7 +20,7 @@ from funkrec.storage.atomic import PathLike, replacing
 from funkrec.storage.migrations import MIGRATIONS
 
 KEY = "funkrec"
-VERSIONS = {"model": 4, "store": 2, "checkpoint": 2}
+VERSIONS = {"model": 4, "store": 3, "checkpoint": 2}
 INDEX = "index.safetensors"  # the archive in a store's folder
 PIECE_SUMS = "$piece_sums"
 DTYPES = {

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from funkrec.core.parallel import spans
+from funkrec.data.repeats import ALL_SO_FAR
 from funkrec.data.times import typical_time
 from funkrec.storage.blend_migration import blend_3, pairs_tree
 
@@ -107,13 +108,14 @@ def _model_3(old: Tree) -> Tree:
 
 
 def _repeats_3(seen: Tree) -> Tree:
-    """How a weight came about was not kept: its last event may have been all of it, or 1."""
+    """How a weight other than 1 came about was not kept."""
     matrix = seen["matrix"]
-    places = np.flatnonzero(matrix["values"] != 1).repeat(2)
-    weights = matrix["values"][places]
-    weights[::2] = 1
-    entries = {"columns": matrix["columns"][places], "values": weights}
-    entries["offsets"] = places.searchsorted(matrix["offsets"])
+    places = np.flatnonzero(matrix["values"] != 1)
+    entries = {
+        "offsets": places.searchsorted(matrix["offsets"]),
+        "columns": matrix["columns"][places],
+        "values": np.full(len(places), ALL_SO_FAR, np.float32),
+    }
     return {"matrix": matrix | entries, "times": seen["times"][places], "steps": None}
 
 
@@ -170,6 +172,11 @@ def _store_1(old: Tree) -> Tree:
     }
 
 
+def _store_2(old: Tree) -> Tree:
+    """How it was split no longer changes a model."""
+    return {key: value for key, value in old.items() if key != "held_out"}
+
+
 # By format, and the version that each step starts from.
 MIGRATIONS: dict[tuple[str, int], Callable[[Tree], Tree]] = {
     ("model", 1): _model_1,
@@ -177,4 +184,5 @@ MIGRATIONS: dict[tuple[str, int], Callable[[Tree], Tree]] = {
     ("model", 3): _model_3,
     ("checkpoint", 1): _checkpoint_1,
     ("store", 1): _store_1,
+    ("store", 2): _store_2,
 }

@@ -65,6 +65,8 @@ ZONE = rf" ?{_field('Z')}?? ?{_field('z')}?"
 @cache
 def pattern_of(form: str, with_any_clock: bool) -> str:
     form = re.sub("%(?::z|.)", lambda code: SHORTHANDS.get(code[0], code[0]), form)
+    if len(codes := re.findall(r"%-?([^%])", form.replace("%%", ""))) > len(set(codes)):
+        raise ValueError("time_format= (--time-format) has a directive twice")
     pattern = ""
     for token in re.findall(r"[.,:]%f|%-?.|\s+|.", form):
         if token.endswith("%f") and len(token) > 2:  # whole seconds often go without

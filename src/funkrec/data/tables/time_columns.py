@@ -34,6 +34,7 @@ def find_times(source: Source, free: list[int], is_named: bool) -> dict[str, int
     Any other column that may hold the times is named in a warning.
     """
     names = {place: source.header[place] if source.header else str(place) for place in free}
+    published = [place for place in free if "publi" in simplified(names[place])]
     free = [place for place in free if not re.fullmatch(OTHER_DATES, simplified(names[place]))]
     cells = {place: _first_cells(source, place) for place in free}
     clocks = [place for place in free if _all_match(TIME_OF_DAY, cells[place])]
@@ -47,6 +48,7 @@ def find_times(source: Source, free: list[int], is_named: bool) -> dict[str, int
     )
     if not ranked:
         unread = [place for place in free if _is_unread(names[place], cells[place])]
+        unread += [place for place in published if holds_times(_first_cells(source, place))]
         if unread:
             warn(
                 f"the rows have no times, though the column {names[unread[0]]!r} may hold them: "
@@ -58,7 +60,7 @@ def find_times(source: Source, free: list[int], is_named: bool) -> dict[str, int
     (strength, best), *others = ranked
     finer = [place for _, place in others if _is_finer(source, place, best)]
     found = {"time": finer[0] if finer else best}
-    clocks = [place for place in clocks if not is_named or role_of(names[place]) == "time"]
+    clocks = [place for place in clocks if not is_named or _completes(names[place], names[best])]
     if clocks and not finer and _are_days(cells[best]):
         found["time of day"] = clocks[0]
     rivals = [
@@ -73,6 +75,12 @@ def find_times(source: Source, free: list[int], is_named: bool) -> dict[str, int
             "time= (--time-column) names a column, and time=False (--no-times) reads none"
         )
     return found
+
+
+def _completes(clock: str, date: str) -> bool:
+    """Whether a column's name goes with that of a column of days, as a duration's would not."""
+    own = simplified(date).replace("date", "time").replace("day", "time")
+    return role_of(clock) == "time" or simplified(clock) in (own, "timeofday")
 
 
 def holds_times(cells: list[str]) -> bool:
@@ -101,7 +109,8 @@ def _evidence(name: str | None, cells: list[str]) -> Evidence | None:
     if role_of(name) == "time":
         return Evidence.NAME if cells else Evidence.HINT
     if not re.search(TIME_HINT, name):
-        return Evidence.CELLS if are_like_dates and all(map(times.formats_of, cells)) else None
+        are_dates = are_like_dates and all(map(times.formats_of, cells))
+        return Evidence.CELLS if are_dates and not _are_versions(cells) else None
     if not cells:
         return Evidence.HINT
     are_serial = "time" not in name.lower() and _all_match(SERIAL_DAY, cells)
@@ -112,7 +121,11 @@ def _is_unread(name: str, cells: list[str]) -> bool:
     """Whether a column seems to hold times that are written in an unknown way."""
     if re.search("(?i)time|date", name):
         return _all_match(r".*\d\D+\d.*", cells) and not all(map(NUMBER.fullmatch, cells))
-    return bool(cells) and all(map(times.is_like_a_date, cells))
+    return bool(cells) and all(map(times.is_like_a_date, cells)) and not _are_versions(cells)
+
+
+def _are_versions(cells: list[str]) -> bool:
+    return _all_match(r"(\d\d?\.){2}\d\d?", cells) and not _all_match(r"(\d\d\.){2}\d\d", cells)
 
 
 def _readings(cells: list[str]) -> list[np.ndarray]:
@@ -132,7 +145,9 @@ def _are_days(cells: list[str]) -> bool:
 
 def _is_finer(source: Source, place: int, other: int) -> bool:
     """Whether a column has moments within the days of another, in any zone."""
-    rows = [row for row in source.first_rows[:FIRST_ROWS] if row[place] and row[other]]
+    rows = [row for row in source.first_rows[:FIRST_ROWS] if row[other]]
+    if not all(row[place] for row in rows):  # such as the moment of a return
+        return False
     moments, days = [row[place] for row in rows], [row[other] for row in rows]
     if not _are_days(days) or _are_days(moments):
         return False

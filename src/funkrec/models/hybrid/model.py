@@ -297,6 +297,9 @@ class Hybrid(Model):
         ) or None
         return shared
 
+    def _with_cold_items(self) -> Self:
+        return self._with_state(self.state.each(lambda part: part._with_cold_items()))
+
     def shareable(self) -> Parts:
         """The blend needs the histories, and its matrices could give one away."""
         return replace(self.state.each(lambda part: part._for_sharing()), learnt_blend=None)
