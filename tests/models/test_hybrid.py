@@ -91,7 +91,7 @@ def test_one_fit_serves_every_task_and_evaluate_chooses(shop):
     with pytest.raises(ValueError, match="task"):
         model.recommend(0, task="soon")
     with pytest.raises(ValueError, match="learns only the task"):
-        fr.Hybrid(holdout="random").fit(shop).recommend(0, task="next")
+        fr.Hybrid(holdout="last").fit(shop).recommend(0, task="next")
 
 
 def test_help_shows_only_what_users_call():

@@ -116,3 +116,42 @@ def test_a_metric_may_be_a_function(tens):
     assert found["share_found"] == pytest.approx(found["recall@5"])
     assert found["share_found (4)"] == pytest.approx(found["recall@2"])
     assert found["share_found_low"] < found["share_found"]
+
+
+class Counts(fr.Signal):
+    """It keeps its matrix through updates by leaving it out."""
+
+    def learn(self, log):
+        return Learnt(SameTens().learn(log).matrix, totals=log.item_counts)
+
+    def update(self, learnt, log, delta):
+        further = np.bincount(delta.timeline.items, delta.timeline.weights, log.item_count)
+        return Learnt(totals=learnt.totals.whole[:, 0] + further)
+
+
+class Years(fr.Signal):
+    needs = "catalog"
+
+    def learn(self, log):
+        return Learnt(scores=np.append(log.catalog.numbers["year"] - 1980, 0)[log.catalog_rows])
+
+
+class TestYears(SignalContract):
+    def make(self):
+        return Years()
+
+
+def test_an_update_returns_only_what_has_changed(tens):
+    model = fr.Hybrid(signals=[Counts()]).fit(tens)
+    before = model.recommend(0, 5).scores
+    model.update(fr.Ratings([-1], [-1]))
+    np.testing.assert_allclose(model.recommend(0, 5).scores, before)
+    assert model.state.learnt_blend.parts[0].learnt.totals.whole[-1] == 1
+
+
+def test_an_unknown_need_is_an_error():
+    class Timed(SameTens):
+        needs = "times"
+
+    with pytest.raises(ValueError, match=r"Timed\.needs.*order"):
+        fr.Hybrid(signals=[Timed()])

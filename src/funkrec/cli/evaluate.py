@@ -50,6 +50,7 @@ def evaluate(
       funkrec evaluate --lists lists.csv --test test.csv
     """
     from funkrec.evaluation.comparison import run
+    from funkrec.evaluation.results import task_notes
 
     files, names = files or [], listed(metrics) or None
     finished = answers[0] if answers else None
@@ -73,8 +74,8 @@ def evaluate(
     for end in ("low", "high"):
         columns[end] = np.array([row.get(f"{name}_{end}", [np.nan])[0] for name in runs])
     showing.show(result, columns, columns)
-    for task in result.tasks:
-        note(f'The lists are for the task "{task}"')
+    for asked in task_notes(result.evaluations):
+        note(f"These are {asked}")
 
 
 def _of_what_is_made(

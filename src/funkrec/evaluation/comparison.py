@@ -13,7 +13,7 @@ from funkrec.estimator.model import Model
 from funkrec.evaluation.evaluating import Evaluation, evaluate_by_user
 from funkrec.evaluation.metrics import MetricLike, parse_metrics
 from funkrec.evaluation.protocols import Fold, Protocol
-from funkrec.evaluation.results import TIMES, Comparison, Folds, tasks_in
+from funkrec.evaluation.results import TIMES, Comparison, Folds, task_notes
 from funkrec.evaluation.subjects import PrecomputedSubject, precomputed
 from funkrec.ranking.query import Task
 
@@ -170,7 +170,7 @@ def _gathered(
     every = [one for folds in evaluations.values() for one in folds]
     least: Any = {one.relevant for one in every} - {None, -np.inf, 0}
     facts = [str(protocol), *(f"relevant from {one:g}" for one in sorted(least))]
-    facts += [f'lists for the task "{task}"' for task in tasks_in(every)]
+    facts += task_notes(evaluations)
     if any(one.is_on_training_data for one in every):
         facts.append("every test row was trained on, so seen items count after all")
     unknown = min(np.mean([one.unknown or 0 for one in folds]) for folds in evaluations.values())

@@ -47,6 +47,8 @@ class Metric(NamedTuple):
             self.function(listable.ids[line[line >= 0]].tolist(), set(items.tolist()))
             for line, items in zip(best[:, : self.k], wanted, strict=True)
         ]
+        if any(value is None for value in values):
+            raise TypeError("a metric must return a number, or NaN to leave a user out")
         return np.array(values, float).reshape(len(best))
 
 

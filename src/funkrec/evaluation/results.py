@@ -1,7 +1,7 @@
 """`Comparison`: some models' figures, with what is needed to believe and to publish them."""
 
 import platform
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from importlib import import_module
@@ -21,8 +21,16 @@ RANKER_MARK = "\N{DAGGER}"
 RANKER_NOTE = f"{RANKER_MARK} is the time of funkrec's ranker, and not of the library's own lists."
 
 
-def tasks_in(evaluations: Iterable[Evaluation]) -> list[str]:
-    return sorted({one.task for one in evaluations if one.task})
+def task_notes(evaluations: Mapping[str, list[Evaluation]]) -> list[str]:
+    """What the models were asked for, with their names where that differs."""
+    names: dict[str, dict[str, None]] = {}
+    for name, folds in evaluations.items():
+        for task in filter(None, (fold.task for fold in folds)):
+            names.setdefault(task, {})[str(name)] = None
+    return [
+        ("lists" if len(names) == 1 else f"lists of {', '.join(own)}") + f' for the task "{task}"'
+        for task, own in names.items()
+    ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,11 +52,6 @@ class Comparison(Table):
     def __getitem__(self, key: Any) -> Any:
         is_model = isinstance(key, Hashable) and key in self.results
         return self.results[key] if is_model else super().__getitem__(key)
-
-    @property
-    def tasks(self) -> list[str]:
-        """Those that its models were asked for: see `recommend`."""
-        return tasks_in(one for folds in self.evaluations.values() for one in folds)
 
     def columns(self) -> dict[str, Any]:
         return dict(self._columns)
@@ -246,5 +249,5 @@ class Comparison(Table):
 
     def _shown(self) -> tuple[list[list[str]], str]:
         columns = [[title, *(cell.text for cell in cells)] for title, cells in self.cells().items()]
-        notes = [f'Lists are for the task "{task}".' for task in self.tasks]
+        notes = [f"These are {one}." for one in task_notes(self.evaluations)]
         return columns, " ".join(notes + [RANKER_NOTE] * bool(self._ranked_by_us))

@@ -19,6 +19,17 @@ def add_at(
     items: ndarray,
     sums: ndarray,
 ) -> None: ...
+def add_through_all(
+    starts: ndarray,
+    picks: ndarray,
+    weights: ndarray,
+    offsets: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    items: ndarray,
+    sums: ndarray,
+    width: int,
+) -> None: ...
 def add_dense(
     starts: ndarray, picks: ndarray, weights: ndarray | None, rows: ndarray, sums: ndarray
 ) -> None: ...

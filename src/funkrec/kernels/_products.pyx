@@ -73,6 +73,28 @@ def add_at(
                 keys[slots[n]], sums[line, n] = -1, totals[slots[n]]
 
 
+def add_through_all(
+    const int64_t[::1] starts, const int32_t[::1] picks, const float[::1] weights,
+    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values,
+    const int32_t[:, :] items, float[:, ::1] sums, int64_t width
+):
+    """The same again, which is quicker where a total for every column stays in the cache."""
+    cdef float[::1] totals = np.zeros(width, np.float32)
+    cdef int64_t line, entry, n
+    cdef float weight
+    with nogil:
+        for line in range(items.shape[0]):
+            for n in range(items.shape[1]):  # the other totals are never read
+                totals[items[line, n]] = sums[line, n]
+            for entry in range(starts[line], starts[line + 1]):
+                weight = weights[entry]
+                if weight:
+                    for n in range(offsets[picks[entry]], offsets[picks[entry] + 1]):
+                        totals[columns[n]] += weight * values[n]
+            for n in range(items.shape[1]):
+                sums[line, n] = totals[items[line, n]]
+
+
 def add_dense(
     const int64_t[::1] starts, const int32_t[::1] picks, const float[::1] weights,
     const float[:, ::1] rows, float[:, ::1] sums

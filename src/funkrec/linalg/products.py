@@ -11,6 +11,8 @@ from funkrec.core.parallel import parallel_map
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.rows import Rows, plain_rows
 
+CACHED_COLUMNS = 1 << 17
+
 
 def _parts(left: CSR, right: CSR) -> tuple[Any, Any, Any, Any, Any, Any]:
     return left.offsets, left.columns, left.values, right.offsets, right.columns, right.values
@@ -20,8 +22,13 @@ def add_product(left: CSR, right: CSR, sums: np.ndarray, columns: Any = slice(No
     """Add `left @ right` to float32 sums: everywhere, at some columns, or at some for each row."""
     if isinstance(columns, slice):
         kernels.products.add_everywhere(*_parts(left, right), sums)
+        return sums
+    lines = np.broadcast_to(columns, sums.shape)
+    if right.width <= min(CACHED_COLUMNS, 64 * left.size) and lines.size and columns.min() >= 0:
+        width = max(right.width, int(columns.max()) + 1)
+        kernels.products.add_through_all(*_parts(left, right), lines, sums, width)
     else:
-        kernels.products.add_at(*_parts(left, right), np.broadcast_to(columns, sums.shape), sums)
+        kernels.products.add_at(*_parts(left, right), lines, sums)
     return sums
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from funkrec.data.histories import Histories
+from funkrec.data.sequences import Sequences
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
 
@@ -75,8 +76,7 @@ class Query:
         """
         if self.histories.steps is None:
             return None
-        rows, order = self.preferences, self.histories.oldest_first()
-        return CSR(rows.offsets, rows.columns[order], rows.values[order], rows.width)
+        return Sequences.of(self.histories, self._trainset).preferences
 
     @property
     def lengths(self) -> np.ndarray:

@@ -93,6 +93,7 @@ class Signal(Options):
     def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
         """Take in a small update. By default, it learns again from the log, which has the update.
 
+        Whatever the result leaves out stays as it was.
         Once updates have changed a few per cent of the log, `learn` is called in any case.
         """
         return self.learn(log)

@@ -23,7 +23,7 @@ class Timeline(NamedTuple):
     """Events in any order. The weights of one user's events for an item add up to about 1."""
 
     items: np.ndarray
-    times: np.ndarray
+    times: np.ndarray | None
     weights: np.ndarray
 
 
@@ -55,6 +55,13 @@ class Log:
     @property
     def item_ids(self) -> np.ndarray:
         return self.trainset.item_vocabulary.ids
+
+    @cached_property
+    def catalog_rows(self) -> np.ndarray:
+        """Each item's row in the catalogue, or -1 if it has none."""
+        if self.catalog is None:
+            raise ValueError('there is no catalog: give the signal needs = "catalog"')
+        return self.catalog.rows_of(self.trainset.item_vocabulary)
 
     @property
     def share(self) -> float:
@@ -92,13 +99,13 @@ class Log:
         if ratings is None or events is None or not len(ratings) < len(events) <= MOST_PAIRS:
             rows, lengths = histories.preferences, histories.lengths
             weights = np.repeat(self.influence(lengths), lengths) * (rows.values > 0) / self.share
-            return Timeline(rows.columns, np.asarray(histories.times), weights)
+            return Timeline(rows.columns, histories.times, weights)
         events = events if events.weights is None else events.where(events.weights >= 0)
         users, items = events.user_indices, events.item_indices
         pairs = ratings.matrix.locate(users, items)
         is_liked = self.trainset.preferences.values[pairs] > 0
         weights = is_liked * self.influence(self.trainset.user_counts.whole)[users]
-        return Timeline(items, np.asarray(events.times), weights / np.bincount(pairs)[pairs])
+        return Timeline(items, events.times, weights / np.bincount(pairs)[pairs])
 
     def histories_of(self, users: np.ndarray) -> Sequences:
         assert self.trainset.seen
@@ -145,7 +152,7 @@ class Delta:
 
     Attributes:
         items: those of the pairs that are new.
-        timeline: what is to be added to that of the `Log`. It is empty without times.
+        timeline: what is to be added to that of the `Log`.
         before, after: the histories of the update's users, as `Log.histories` has them.
     """
 
@@ -164,8 +171,8 @@ class Delta:
             weights = (further / changes.values.clip(1e-30)) ** 2 + is_new * (changes.values == 0)
         weights *= log.trainset.to_preferences(changes.values) > 0
         weights *= log.influence(log.trainset.user_counts[changes.users])
-        at = np.flatnonzero(weights * (changes.times is not None))
-        times = np.empty(0) if changes.times is None else changes.times[at]
+        at = np.flatnonzero(weights)
+        times = None if changes.times is None else changes.times[at]
         return cls(
             changes.items[is_new],
             Timeline(changes.items[at], times, weights[at]),

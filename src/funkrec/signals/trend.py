@@ -51,10 +51,11 @@ def _advanced(
     counts: np.ndarray,
     notes: dict[str, np.ndarray],
     items: np.ndarray,
-    times: np.ndarray,
+    times: np.ndarray | None,
     weights: np.ndarray,
 ) -> Learnt:
     """After further events at any times. The last column of the counts never fades."""
+    assert times is not None
     moments, places = np.unique(times, return_inverse=True)
     masses, ages = np.bincount(places, weights), np.zeros(len(moments))
     if len(notes["moments"]):

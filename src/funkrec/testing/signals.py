@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings
 from funkrec.files.catalogs import read_items
 from funkrec.models.hybrid import Hybrid
@@ -29,11 +30,15 @@ class SignalContract:
         """The signal, with any options."""
         raise NotImplementedError
 
+    def catalog(self) -> Catalog:
+        """For a signal that needs one. Override it to give other columns."""
+        items = np.arange(ITEMS)
+        genres = [f"genre {item % 7}" for item in items]
+        return read_items({"item": items, "genres": genres, "year": 1950 + items % 60})
+
     def hybrid(self) -> Hybrid:
-        signal, catalog = self.make(), None
-        if signal.needs == "catalog":
-            genres = [f"genre {item % 7}" for item in range(ITEMS)]
-            catalog = read_items({"item": range(ITEMS), "genres": genres})
+        signal = self.make()
+        catalog = self.catalog() if signal.needs == "catalog" else None
         others = [] if signal.name == "popularity" else ["popularity"]
         return Hybrid(catalog, signals=[signal, *others], rank=4, epochs=4)
 

@@ -47,7 +47,9 @@ class Part:
         if type(self.signal).update is Signal.update:
             return self._scaled(self.signal, learnt, log)
         _check(self.signal, learnt, log.item_count)
-        return replace(self, learnt=learnt)
+        changed = {name: one for name, one in vars(learnt).items() if one is not None}
+        changed["notes"] = self.learnt.notes | learnt.notes
+        return replace(self, learnt=replace(self.learnt, **changed))
 
 
 def _check(signal: Signal, learnt: Learnt, items: int) -> None:

@@ -47,6 +47,8 @@ def fit_blend(
         kinds = ["last", "random"] if start is None else ["latest", "last", "random"]
         kinds = kinds if holdout is None else [holdout if holdout in kinds else "last"]
     tasks: list[Task] = ["next", "last", "missing"] if len(kinds) > 1 else [TASKS[kinds[0]]]
+    if holdout == "latest" and log.is_ordered:
+        tasks = ["next"]  # without a clock, each user's last events stand for the latest
     horizon = None if start is None else (log.trainset.latest_time or 0) - start
     blend = Blend([], {}, Settings(), log.is_ordered, horizon, log.longest_history)
     blend = replace(blend, left_out=left_out)
@@ -110,9 +112,7 @@ def with_learnt_weights(
     assert log.ratings is not None
     kept, held_out = hold_out(log.ratings, log, kinds, start, log.seed)
     has_history = kept.matrix.row_counts() > 0
-    testable = [
-        np.count_nonzero(one.wanted.row_counts() * has_history) for one in held_out.values()
-    ]
+    testable = [np.count_nonzero(one.row_counts() * has_history) for one in held_out.values()]
     if sum(testable) < FEWEST_USERS:
         return blend
     rest = _log_of(kept, log, has_factors=any(isinstance(one, Factors) for one in signals))

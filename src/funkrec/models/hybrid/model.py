@@ -195,11 +195,11 @@ class Hybrid(Model):
         """Without an order, every task is that of what is missing."""
         if not (tasks := self._tasks) or asked in tasks:
             return asked if tasks else None
-        is_other = asked is not None and (asked == "missing") != (tasks[0] == "missing")
-        if is_other and self.holdout and self.state.learnt_blend.is_ordered:
+        if asked is not None and self.state.learnt_blend.is_ordered:
+            cause = f'holdout="{self.holdout}"' if self.holdout else "a model from funkrec 0.2.0"
             raise ValueError(
-                f'holdout="{self.holdout}" learns only the task "{tasks[0]}": leave it out, and '
-                "one fit serves every task"
+                f'{cause} learns only the task "{tasks[0]}". A new fit without holdout= serves '
+                "every task"
             )
         return tasks[0]
 
@@ -292,9 +292,8 @@ class Hybrid(Model):
     def _for_sharing(self, trainset: Trainset | None = None) -> Self:
         """Without the signals of the user's own, whose options may hold anything."""
         shared = super()._for_sharing(trainset)
-        shared.signals = (
-            self.signals and [one for one in self.signals if isinstance(one, str)]
-        ) or None
+        if not all(isinstance(one, str) for one in self.signals or ()):
+            shared.signals = ["factors"]
         return shared
 
     def _with_cold_items(self) -> Self:
@@ -389,6 +388,7 @@ class Hybrid(Model):
 
 def _as_signal(given: object) -> Signal:
     if isinstance(given, Signal):
+        check_choice(f"{given.name}.needs", given.needs, [None, "order", "clock", "catalog"])
         return given
     if isinstance(given, Model):
         return ModelSignal(model=replace(given))

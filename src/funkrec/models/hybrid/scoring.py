@@ -1,5 +1,6 @@
 """A blend's signals and one task's weights as an index, and a score taken apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -165,6 +166,13 @@ class Scorer:
         for terms, at in self.evidence.of_kind(ModelTerms):
             scores += weights[at].T * terms.scores(users, items)
         return scores
+
+    def scores_by_span(self, users: Users) -> Callable[[slice], np.ndarray]:
+        """What gives every item's score for a few of these users, who are prepared together."""
+        if self.evidence.of_kind(ModelTerms):
+            return self.score(users).__getitem__
+        vectors = self._query_vectors(users, self.term_weights(users, are_new=False))
+        return lambda at: self.index.scores(vectors.take(at), EVERY)
 
     def explain(self, query: Query, item: int) -> list[Reason]:
         """The parts of one user's score for an item. They add up to the score."""

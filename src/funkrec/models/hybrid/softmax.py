@@ -12,6 +12,7 @@ from funkrec.models.hybrid.terms import sum_lines
 
 PRIOR_STRENGTH = 2.0  # in users
 MOST_STEPS = 50
+ROUGH, FINE = 1e-4, 1e-5  # the fall in the loss, relative to it, at which a search ends
 MOST_EXPONENT = 30
 
 
@@ -57,6 +58,7 @@ def fit_softmax(
     is_free: np.ndarray,
     saturating: int,
     threads: int | None,
+    tolerance: float = FINE,
 ) -> tuple[np.ndarray, float]:
     """The coefficients and the gain. The fewer the examples, the nearer they stay to the prior."""
     # Users with many held-out items count for more, but far from in proportion.
@@ -90,11 +92,11 @@ def fit_softmax(
                 by_weight[at],
             )
 
-        loss, by_gain = np.sum(parallel_map(part, spans(len(targets), 1024), threads), axis=0)
+        loss, by_gain = np.sum(parallel_map(part, spans(len(targets), 512), threads), axis=0)
         by_sum = np.where(is_free[:, None], 1, weights) * by_weight.T
         gradient = np.append(np.einsum("tp,kp->tk", by_sum, context), by_gain) / units
         return loss + ridge / 2 * (point**2).sum(), gradient + ridge * point
 
-    point = minimize(objective, (first - centre) * units, MOST_STEPS, 1e-6)
+    point = minimize(objective, (first - centre) * units, MOST_STEPS, tolerance)
     values = centre + point / units
     return values[:-1].reshape(prior[0].shape), float(np.exp(min(values[-1], 10)))

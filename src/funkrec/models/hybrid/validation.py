@@ -18,22 +18,14 @@ Holdout = Literal["latest", "last", "random"]
 
 RECENT = 0.05  # the share of the events that count as the latest
 MOST_IN_ONE_MOMENT = 0.3  # of the events, for the last moment to be held out whole
-TAIL = 0.1  # the share of a user's items that count as their last
 RANDOM_SHARE = 0.1  # of a user's pairs
 MOST_USERS = 12_000  # in one validation set
 MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb their order
 
 
-class HeldOut(NamedTuple):
-    """For each user: the items to find, and those of them that came at the first moment."""
-
-    wanted: CSR
-    first: CSR
-
-
 class Split(NamedTuple):
     kept: Ratings  # with every user and item
-    held_out: dict[Holdout, HeldOut]
+    held_out: dict[Holdout, CSR]  # the items to find, in a row for each user
 
 
 def latest_start(log: Log) -> float | None:
@@ -71,17 +63,18 @@ def hold_out(
     """Some kinds of events: those after `start`, the last of each user, and random pairs."""
     random = np.random.default_rng(seed)
     ratings = _sample(ratings, random)
-    events, pairs, height = ratings.events, ratings.matrix, ratings.matrix.height
+    events, pairs = ratings.events, ratings.matrix
     users, times = events.user_indices, events.times
     masks: dict[Holdout, np.ndarray] = {}
-    first_moments, is_held = np.full(height, np.inf), np.zeros(len(events), bool)
+    is_held = np.zeros(len(events), bool)
     if times is not None and start is not None and "latest" in kinds:
         is_held = masks["latest"] = times > start
     if times is not None and "last" in kinds:
-        free = np.flatnonzero(np.bincount(users[is_held], minlength=height) == 0)
-        chosen = random.permutation(free)[: MOST_USERS * 4 // 3]
-        first_moments[chosen] = _tail_starts(ratings)[chosen]
-        masks["last"] = times >= first_moments[users]
+        firsts, lasts = _lifetimes(users, times)
+        is_free = firsts < lasts
+        is_free[users[is_held]] = False
+        chosen = random.permutation(np.flatnonzero(is_free))[: MOST_USERS * 4 // 3]
+        masks["last"] = (times == lasts[users]) & np.isin(users, chosen)
         is_held = is_held | masks["last"]
     if "random" in kinds:
         masks["random"] = _random_pairs(ratings, is_held, random)
@@ -96,11 +89,7 @@ def hold_out(
         rows = sort_triplets(held.user_indices, held.item_indices, liking, pairs.shape)[0]
         return rows.where(rows.values >= (0.999 if ratings.has_values else 0))
 
-    held_out = {}
-    for kind, mask in masks.items():
-        every = wanted(mask)
-        first = wanted(times == first_moments[users]) if kind == "last" else every
-        held_out[kind] = HeldOut(every, first)
+    held_out = {kind: wanted(mask) for kind, mask in masks.items()}
     return Split(ratings._part(events.where(~is_held)), held_out)
 
 
@@ -121,18 +110,6 @@ def _random_pairs(
     is_chosen = np.zeros(pairs.height, bool)
     is_chosen[random.permutation(np.unique(users[mask]))[:most]] = True
     return mask & is_chosen[users]
-
-
-def _tail_starts(ratings: Ratings) -> np.ndarray:
-    """The moment at which each user's last events begin; infinite if that would be all of them."""
-    pairs, times = ratings.matrix, np.array(ratings.times)
-    pairs.orders(times.copy(), use=lambda at, order: np.copyto(times[at], times[at][order]))
-    lengths = pairs.row_counts()
-    tails = (TAIL * lengths).astype(np.int64).clip(1)
-    starts = times[(pairs.offsets[1:] - tails).clip(0)]
-    firsts = np.full(pairs.height, np.inf)
-    np.minimum.at(firsts, ratings.events.user_indices, np.asarray(ratings.events.times))
-    return np.where(starts > firsts, starts, np.inf)
 
 
 def _sample(ratings: Ratings, random: "np.random.Generator") -> Ratings:

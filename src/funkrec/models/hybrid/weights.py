@@ -6,21 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funkrec.core.parallel import parallel_map
+from funkrec.core.parallel import parallel_map, spans
 from funkrec.evaluation.metrics import ndcg
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import contains, values_at
 from funkrec.models.hybrid.blend import Contribution, Weights
 from funkrec.models.hybrid.scoring import CONTEXTS, Evidence, Scorer
-from funkrec.models.hybrid.softmax import Examples, fit_softmax, weights_in
+from funkrec.models.hybrid.softmax import FINE, ROUGH, Examples, fit_softmax, weights_in
 from funkrec.models.hybrid.terms import ModelTerms, ScoreTerms, Users
-from funkrec.models.hybrid.validation import MOST_USERS, HeldOut, Holdout
+from funkrec.models.hybrid.validation import MOST_USERS, Holdout
 from funkrec.ranking.query import Query, Task
-from funkrec.ranking.ranker import score_spans, select_best
+from funkrec.ranking.ranker import MOST_SCORES, select_best
 from funkrec.signals import Log, Repeats
 from funkrec.signals.repeats import PRIOR_WEIGHTS
 
 CANDIDATES = 80
+CHUNK_USERS = 256
 FIRST_SHARE = 0.2  # of the examples from the recommendations under the prior
 FEW_USERS = 1000  # of each validation set, where a rough answer will do
 FOR_OTHER_TASKS = 4000  # users of each set that the default task does not rest on
@@ -37,7 +38,7 @@ class ValidationSet(NamedTuple):
 
     kind: Holdout
     users: Users
-    held_out: HeldOut
+    wanted: CSR
     share: float
 
     @property
@@ -46,29 +47,25 @@ class ValidationSet(NamedTuple):
 
     def chunks(self, most: int, width: int) -> list["ValidationSet"]:
         """Its first users, a few at a time. Each chunk's share is that of one of its users."""
-        count = min(len(self.users), most)
-        rows = [np.arange(at.start, at.stop, dtype=np.int32) for at in score_spans(count, width)]
+        count, size = min(len(self.users), most), min(CHUNK_USERS, MOST_SCORES // width + 1)
+        rows = [np.arange(at.start, at.stop, dtype=np.int32) for at in spans(count, size)]
+        share = self.weight / count
         return [
-            ValidationSet(
-                self.kind,
-                self.users.take(some),
-                HeldOut(self.held_out.wanted.take(some), self.held_out.first.take(some)),
-                self.weight / count,
-            )
+            ValidationSet(self.kind, self.users.take(some), self.wanted.take(some), share)
             for some in rows
         ]
 
 
 def validation_sets(
-    evidence: Evidence, log: Log, held_out: dict[Holdout, HeldOut]
+    evidence: Evidence, log: Log, held_out: dict[Holdout, CSR]
 ) -> list[ValidationSet]:
     random, found = np.random.default_rng(log.seed), []
-    for kind, (wanted, first) in held_out.items():
+    for kind, wanted in held_out.items():
         rows = np.flatnonzero(wanted.row_counts() * log.trainset.user_counts.whole)
         rows = random.permutation(rows)[:MOST_USERS].astype(np.int32)
         histories = log.histories_of(rows)
         users = evidence.users_with(histories, Query(log.trainset, rows))
-        found.append(ValidationSet(kind, users, HeldOut(wanted.take(rows), first.take(rows)), 1))
+        found.append(ValidationSet(kind, users, wanted.take(rows), 1))
         if evidence.of_kind(ModelTerms):
             continue  # a model may know only the users that it was fitted on
         # A history's last few items stand for a visitor who has only just come.
@@ -76,8 +73,7 @@ def validation_sets(
         histories = histories if log.is_ordered else histories.shuffled(random)
         short = histories.take(np.arange(len(few)), random.geometric(0.5, len(few)))
         visitors = evidence.users_with(replace(short, times=None), None)
-        own = HeldOut(wanted.take(few), first.take(few))
-        found.append(ValidationSet(kind, visitors, own, SHORTENED_SHARE))
+        found.append(ValidationSet(kind, visitors, wanted.take(few), SHORTENED_SHARE))
     return [one for one in found if len(one.users)]
 
 
@@ -112,14 +108,14 @@ class Learner:
         if self.evidence.terms:
             first = self._examples(priors, FEW_USERS)
             for task, prior in priors.items():
-                weights[task] = self._fitted(prior, prior, self._mix(task, first))
+                weights[task] = self._fitted(prior, prior, self._mix(task, first), ROUGH)
             second = self._examples(weights, MOST_USERS)
             for task, prior in priors.items():
                 # The first stay in: without their mistakes, nothing would hold those weights down.
-                earlier = self._mix(task, first).scaled(FIRST_SHARE)
-                both = Examples.joined([earlier, self._mix(task, second)])
-                weights[task] = self._fitted(prior, weights[task], both)
-            if len((examples := self._mix(tasks[0], second)).hits):
+                earlier = [part.scaled(FIRST_SHARE) for part in self._mix(task, first)]
+                both = earlier + self._mix(task, second)
+                weights[task] = self._fitted(prior, weights[task], both, FINE)
+            if len((examples := second[0]).hits):
                 report = self._report(priors[tasks[0]], weights[tasks[0]], examples)
         for task, found in weights.items():
             if found.repeats is not None:
@@ -133,17 +129,16 @@ class Learner:
         is_shortened = one.share < 1
         return 0 if one.kind == "random" and is_shortened else SHARES_IN_NEXT[one.kind]
 
-    def _mix(self, task: Task, examples: list[tuple[Examples, Examples]]) -> Examples:
+    def _mix(self, task: Task, examples: list[Examples]) -> list[Examples]:
         most = max(self._share(task, one) for one in self.sets)
-        parts = [
-            _thinned(of_first if task == "last" else of_all, share / most).scaled(share)
-            for one, (of_all, of_first) in zip(self.sets, examples, strict=True)
+        return [
+            _thinned(found, share / most).scaled(share)
+            for one, found in zip(self.sets, examples, strict=True)
             if (share := self._share(task, one))
         ]
-        return Examples.joined(parts or [examples[0][0].take(slice(0))])
 
-    def _examples(self, weights: dict[Task, Weights], most: int) -> list[tuple[Examples, Examples]]:
-        """For each validation set: with all its items as hits, and with only the first."""
+    def _examples(self, weights: dict[Task, Weights], most: int) -> list[Examples]:
+        """For each validation set, among the best items by the weights of its own task."""
         found = []
         for one in self.sets:
             own = weights.get(TASKS[one.kind]) or next(iter(weights.values()))
@@ -153,20 +148,18 @@ class Learner:
                 most if is_main else min(most, FOR_OTHER_TASKS), self.evidence.trainset.shape[1]
             )
             parts = parallel_map(partial(_examples, scorer), chunks, self.threads)
-            of_all = Examples.joined([part[0] for part in parts])
-            of_first = (
-                Examples.joined([part[1] for part in parts]) if one.kind == "last" else of_all
-            )
-            found.append((of_all, of_first))
+            found.append(Examples.joined(parts))
         return found
 
-    def _fitted(self, prior: Weights, start: Weights, examples: Examples) -> Weights:
-        if not len(examples.hits):
+    def _fitted(
+        self, prior: Weights, start: Weights, parts: list[Examples], tolerance: float
+    ) -> Weights:
+        if not any(len(part.hits) for part in parts):
             return start
-        evidence = self.evidence
+        evidence, examples = self.evidence, Examples.joined(parts)
         centre, first = ((Scorer(evidence, one).coefficients, one.gain) for one in (prior, start))
         coefficients, gain = fit_softmax(
-            examples, centre, first, evidence.is_free, evidence.saturating, self.threads
+            examples, centre, first, evidence.is_free, evidence.saturating, self.threads, tolerance
         )
         by_term = dict(zip(evidence.names, coefficients, strict=True))
         return replace(prior, coefficients=by_term, gain=gain)
@@ -175,7 +168,7 @@ class Learner:
         """How seen items compete with new ones. The order of the new ones stays as it is."""
         scorer, parts = Scorer(self.evidence, replace(weights, repeats=None)), []
         for one in self.sets:
-            if (share := self._share(task, one)) and _is_seen(one.held_out.wanted, one.users).any():
+            if (share := self._share(task, one)) and _is_seen(one.wanted, one.users).any():
                 chunks = one.chunks(FEW_USERS, self.evidence.trainset.shape[1])
                 found = parallel_map(
                     lambda chunk: _repeat_examples(scorer, chunk), chunks, self.threads
@@ -226,9 +219,14 @@ def _best(scores: np.ndarray, n: int) -> np.ndarray:
 
 def _best_unseen(scorer: Scorer, users: Users, n: int) -> np.ndarray:
     """Seen items come last, and so fill up the line of a user who has seen nearly all."""
-    scores, seen = scorer.score(users), users.histories.preferences
-    scores[seen.rows_at(), seen.columns] = np.finfo(np.float32).min
-    return _best(scores, n)
+    scores_of, seen = scorer.scores_by_span(users), users.histories.preferences
+
+    def unseen(at: slice) -> np.ndarray:
+        scores, entries = scores_of(at), slice(seen.offsets[at.start], seen.offsets[at.stop])
+        scores[seen.rows_at(entries) - at.start, seen.columns[entries]] = np.finfo(np.float32).min
+        return scores
+
+    return select_best(unseen, len(users), scorer.index.width, n, 1)[0]
 
 
 def _is_seen(wanted: CSR, users: Users) -> np.ndarray:
@@ -238,9 +236,9 @@ def _is_seen(wanted: CSR, users: Users) -> np.ndarray:
     return np.isin(keys(wanted), keys(users.histories.preferences))
 
 
-def _examples(scorer: Scorer, chunk: ValidationSet) -> tuple[Examples, Examples]:
+def _examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
     """The terms of the best unseen items, for the users with a held-out item among them."""
-    evidence, (wanted, first) = scorer.evidence, chunk.held_out
+    evidence, wanted = scorer.evidence, chunk.wanted
     candidates = _best_unseen(scorer, chunk.users, CANDIDATES)
     is_new = ~contains(chunk.users.histories.preferences, candidates)
     hits = contains(wanted, candidates) & is_new
@@ -249,7 +247,7 @@ def _examples(scorer: Scorer, chunk: ValidationSet) -> tuple[Examples, Examples]
     features = [
         line for terms in evidence.terms for line in terms.features(users, candidates[kept])
     ]
-    of_all = Examples(
+    return Examples(
         np.stack(features, axis=1, dtype=np.float32),
         evidence.contexts(users),
         hits[kept],
@@ -257,15 +255,10 @@ def _examples(scorer: Scorer, chunk: ValidationSet) -> tuple[Examples, Examples]
         np.full(len(kept), chunk.share),
         is_new[kept],
     )
-    if chunk.kind != "last":
-        return of_all, of_all
-    hits = (contains(first, candidates) & is_new)[kept]
-    of_first = replace(of_all, hits=hits, relevant=first.row_counts()[kept])
-    return of_all, of_first.take(hits.any(axis=1))
 
 
 def _repeat_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
-    users, wanted = chunk.users, chunk.held_out.wanted
+    users, wanted = chunk.users, chunk.wanted
     seen, scores = users.histories.preferences, scorer.score(users)
     features = scorer.evidence.repeat_features(users)
     favoured = scores.copy()
@@ -288,7 +281,7 @@ def _ndcg(scorer: Scorer, chunks: list[ValidationSet], k: int = 10) -> float:
     """Among all unseen items, for the users who went on to choose one."""
     gains = []
     for chunk in chunks:
-        wanted = chunk.held_out.wanted
+        wanted = chunk.wanted
         wanted = wanted.where(~_is_seen(wanted, chunk.users))
         hits, counts = contains(wanted, _best_unseen(scorer, chunk.users, k)), wanted.row_counts()
         if counts.any():
