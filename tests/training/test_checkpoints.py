@@ -139,3 +139,10 @@ def test_a_table_with_other_ids_is_another_run(small, tmp_path, name):
     model(0).fit(small, checkpoint=tmp_path)
     with pytest.raises(ValueError, match=f"another run: the fingerprint of {name}"):
         model(1).fit(small, checkpoint=tmp_path)
+
+
+def test_a_killed_writers_bare_lock_is_removed(small, tmp_path):
+    (lock := tmp_path / ".model.0123abcd.lock").touch()
+    os.utime(lock, (0, 0))
+    fr.Popular().fit(small).save(tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]

@@ -1,9 +1,11 @@
 """Writes that either happen whole or leave what was there."""
 
 import errno
+import glob
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ if sys.platform != "win32":
     import fcntl
 
 PathLike = str | os.PathLike[str]
+TIME_TO_LOCK = 0.25  # seconds: a younger lock may be about to be taken
 
 
 def check_target(path: PathLike) -> Path:
@@ -56,6 +59,10 @@ def _remove_leftovers(target: Path) -> set[str]:
             living.add(name)
         elif lock.exists() or name == target.name:  # else it may be another program's
             _remove(folder, lock)
+    for lock in target.parent.glob(f".{glob.escape(target.name)}." + "[0-9a-f]" * 8 + ".lock"):
+        with suppress(OSError):  # its writer was killed just before or after it had a folder
+            if time.time() - lock.stat().st_mtime > TIME_TO_LOCK and not _is_held(lock):
+                _remove(lock.with_suffix(".partial"), lock)
     return living
 
 
