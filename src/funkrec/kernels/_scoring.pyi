@@ -15,8 +15,8 @@ def predict_pairs(
 def score_items(
     queries: ndarray,
     query_offsets: ndarray,
-    panels: ndarray,
-    item_offsets: ndarray | None,
+    all_panels: list[ndarray],
+    item_offsets: ndarray,
     scores: ndarray,
 ) -> None: ...
 def hide(

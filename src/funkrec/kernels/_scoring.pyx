@@ -13,6 +13,12 @@ cdef enum:
     PAIRS_AHEAD = 16
     PEAKS = 256
 
+ctypedef struct Block:  # some columns of every item's factors
+    const float* panels
+    Py_ssize_t count
+    Py_ssize_t rank
+    Py_ssize_t first_column
+
 PANEL_ITEMS = PANEL
 
 
@@ -56,46 +62,67 @@ def fill_panels(const float[:, :] factors, float[:, :, ::1] panels):
                 column[k * PANEL] = row[k]
 
 
+cdef inline void score_tile(
+    const float[:, :] queries, Py_ssize_t first, int count, const float* query_offsets,
+    const Block* blocks, Py_ssize_t block_count, Py_ssize_t panel, const float* item_offsets,
+    float* scores, Py_ssize_t width
+) noexcept nogil:
+    """Each further block adds to the first one's scores while they are still in the cache."""
+    cdef const float* lines[TILE_QUERIES]
+    cdef float[TILE_QUERIES] zeros
+    cdef const Block* block
+    cdef const float* starts = item_offsets
+    cdef const float* own_offsets = query_offsets
+    cdef Py_ssize_t n, q
+    for n in range(block_count):
+        block = blocks + n
+        for q in range(count):
+            lines[q], zeros[q] = &queries[first + q, block.first_column], 0
+        score_panel(
+            lines, count, own_offsets,
+            block.panels + min(panel, block.count - 1) * block.rank * PANEL,
+            block.rank if panel < block.count else 0,
+            starts, width if n else 0, scores, width
+        )
+        starts, own_offsets = scores, zeros
+
+
 def score_items(
-    const float[:, :] queries, const float[::1] query_offsets, const float[:, :, ::1] panels,
+    const float[:, :] queries, const float[::1] query_offsets, list all_panels,
     const float[::1] item_offsets, float[:, ::1] scores
 ):
     """Both offsets plus the dot product, for every query and item. Each query lies in one piece.
 
-    Without item offsets, it adds to the scores. Items beyond the panels have factors of 0.
+    The items' factors are those of some blocks side by side, and 0 beyond a block's panels.
     Unlike BLAS, this gives a query the same bits alone as in a batch, and starts no threads.
     """
-    cdef Py_ssize_t panel, tile, q, rank, count = queries.shape[0], width = scores.shape[1]
-    cdef float[PANEL] own_offsets
-    cdef const float* offsets = NULL
-    cdef const float* factors
-    cdef const float* lines[TILE_QUERIES]
-    if item_offsets is not None:
-        offsets = own_offsets
+    cdef Py_ssize_t panel, q, n, count = queries.shape[0], width = scores.shape[1], column = 0
+    cdef Py_ssize_t block_count = len(all_panels), tiled = count - count % TILE_QUERIES
+    cdef const float[:, :, ::1] panels
+    cdef float[PANEL] offsets
+    cdef bytearray room = bytearray(block_count * sizeof(Block))
+    cdef Block* blocks = <Block*><char*>room
+    for n in range(block_count):
+        panels = all_panels[n]
+        blocks[n] = Block(&panels[0, 0, 0], panels.shape[0], panels.shape[1], column)
+        column += panels.shape[1]
     with nogil:
         for panel in range(width // PANEL):
-            if offsets and (panel + 1) * PANEL <= item_offsets.shape[0]:
-                memcpy(own_offsets, &item_offsets[panel * PANEL], sizeof(own_offsets))
-            elif offsets:
+            if (panel + 1) * PANEL <= item_offsets.shape[0]:
+                memcpy(offsets, &item_offsets[panel * PANEL], sizeof(offsets))
+            else:
                 for q in range(PANEL):
-                    own_offsets[q] = item_offsets[min(panel * PANEL + q, item_offsets.shape[0] - 1)]
-            rank = queries.shape[1] if panel < panels.shape[0] else 0
-            factors = &panels[min(panel, panels.shape[0] - 1), 0, 0]
-            for tile in range(count // TILE_QUERIES):
-                for q in range(TILE_QUERIES):
-                    lines[q] = &queries[tile * TILE_QUERIES + q, 0]
-                q = tile * TILE_QUERIES
-                score_panel(
-                    lines, TILE_QUERIES, &query_offsets[q], factors, rank,
-                    offsets if offsets else &scores[q, panel * PANEL], 0 if offsets else width,
-                    &scores[q, panel * PANEL], width
+                    offsets[q] = item_offsets[min(panel * PANEL + q, item_offsets.shape[0] - 1)]
+            for n in range(tiled // TILE_QUERIES):
+                q = n * TILE_QUERIES
+                score_tile(
+                    queries, q, TILE_QUERIES, &query_offsets[q], blocks, block_count, panel,
+                    offsets, &scores[q, panel * PANEL], width
                 )
-            for q in range(count - count % TILE_QUERIES, count):
-                lines[0] = &queries[q, 0]
-                score_panel(
-                    lines, 1, &query_offsets[q], factors, rank,
-                    offsets if offsets else &scores[q, panel * PANEL], 0 if offsets else width,
-                    &scores[q, panel * PANEL], width
+            for q in range(tiled, count):
+                score_tile(
+                    queries, q, 1, &query_offsets[q], blocks, block_count, panel,
+                    offsets, &scores[q, panel * PANEL], width
                 )
 
 

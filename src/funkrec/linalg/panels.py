@@ -37,15 +37,10 @@ def _scores(
     blocks: Sequence[Panels], queries: np.ndarray, offsets: np.ndarray, item_offsets: np.ndarray
 ) -> np.ndarray:
     """For items whose factors are those of some blocks side by side. Missing rows are zeros."""
-    size, items, start = kernels.scoring.PANEL_ITEMS, len(item_offsets), 0
+    size, items = kernels.scoring.PANEL_ITEMS, len(item_offsets)
     scores = np.empty((len(queries), -(-items // size) * size), np.float32)
-    for block in blocks:
-        own = queries[:, start : start + block.array.shape[1]]
-        if start:
-            kernels.scoring.score_items(own, np.zeros_like(offsets), block.array, None, scores)
-        else:
-            kernels.scoring.score_items(own, offsets, block.array, item_offsets, scores)
-        start += own.shape[1]
+    arrays = [block.array for block in blocks]
+    kernels.scoring.score_items(queries, offsets, arrays, item_offsets, scores)
     return scores[:, :items]
 
 

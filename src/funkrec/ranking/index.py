@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from funkrec import kernels
+from funkrec.core.parallel import spans
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.panels import ItemRows
 from funkrec.linalg.products import add_product, values_at
 from funkrec.ranking.ranker import EVERY, Items
+
+CACHED_SUMS = 1 << 17
 
 
 class QueryVectors(NamedTuple):
@@ -49,13 +52,26 @@ class Index:
     def scores(self, queries: QueryVectors, items: Items) -> np.ndarray:
         scores = self.rows.scores(queries.vectors, queries.offsets, self.offsets, items)
         if self.matrices:
-            sums = np.zeros(scores.shape, np.float32)
-            for weights, matrix in zip(queries.history_weights, self.matrices, strict=True):
-                add_product(weights, matrix, sums, items)
-            kernels.products.add_saturated(sums, self.gain, scores)
+            self._add_evidence(queries.history_weights, items, scores)
         if (bonuses := queries.bonuses) is not None:
             if items is EVERY:
                 scores[bonuses.rows_at(), bonuses.columns] += bonuses.values
             else:
                 scores += values_at(bonuses, items)
         return scores
+
+    def _add_evidence(
+        self, history_weights: Sequence[CSR], items: Items, scores: np.ndarray
+    ) -> None:
+        """For all items, a few users at a time, so that their sums stay in the cache."""
+        size = CACHED_SUMS // self.width + 1 if items is EVERY else len(scores)
+        room = np.empty((min(size, len(scores)), scores.shape[1]), np.float32)
+        for at in spans(len(scores), max(size, 1)):
+            sums = room[: at.stop - at.start]
+            sums.fill(0)
+            for rows, matrix in zip(history_weights, self.matrices, strict=True):
+                own = CSR(
+                    rows.offsets[at.start : at.stop + 1], rows.columns, rows.values, rows.width
+                )
+                add_product(own, matrix, sums, items)
+            kernels.products.add_saturated(sums, self.gain, scores[at])
