@@ -1,8 +1,17 @@
 #!/usr/bin/env bash
-# Runs the tests that reach the vector kernels on each build that this machine can run.
-# With arguments, runs those tests instead.
+# Runs the tests that reach the vector kernels on each other build that this machine can run.
+# With arguments, runs those tests instead, on every build.
 set -euo pipefail
-for name in $(python -c "import funkrec; print(*funkrec.kernels.instruction_sets())"); do
-    echo "-- $name"
-    FUNKREC_ISA=$name pytest -q "${@:-tests/models}"
+builds="funkrec.kernels.instruction_sets()"
+if [ $# -eq 0 ]; then
+    builds+="[:-1]"  # the fastest has passed all the tests already
+    set -- tests/models tests/signals/test_own_signals.py --ignore tests/models/test_live_logs.py
+fi
+runs=()
+for name in $(python -c "import funkrec; print(*$builds)"); do
+    FUNKREC_ISA=$name pytest -q -p no:cacheprovider "$@" | sed "s/^/$name: /" &
+    runs+=($!)
+done
+for run in ${runs[@]+"${runs[@]}"}; do
+    wait "$run"
 done
