@@ -27,6 +27,7 @@ FEW_USERS = 1000  # of each validation set, where a rough answer will do
 FOR_OTHER_TASKS = 4000  # users of each set that the default task does not rest on
 ENOUGH_USERS = 300  # with fewer, a validation set counts for less than its share
 SHORTENED_SHARE = 0.15
+LONG_HISTORY = 20  # items: without a clock, only such histories' random pairs count for "next"
 # The task that each kind of held-out event stands for, and how much each counts for "next".
 # Random pairs keep that from trusting only what continues a basket or a session.
 TASKS: dict[Holdout, Task] = {"latest": "next", "last": "last", "random": "missing"}
@@ -130,7 +131,12 @@ class Learner:
         return 0 if one.kind == "random" and is_shortened else SHARES_IN_NEXT[one.kind]
 
     def _mix(self, task: Task, examples: list[Examples]) -> list[Examples]:
-        most = max(self._share(task, one) for one in self.sets)
+        if task == "next" and self.sets[0].kind == "last":
+            examples = [
+                _of_long_histories(found) if one.kind == "random" else found
+                for one, found in zip(self.sets, examples, strict=True)
+            ]
+        most = max(self._share(task, one) * one.weight for one in self.sets)
         return [
             _thinned(found, share / most).scaled(share)
             for one, found in zip(self.sets, examples, strict=True)
@@ -206,10 +212,15 @@ class Learner:
         return dict(zip([*names, "together"], map(Contribution, shares, figures), strict=True))
 
 
+def _of_long_histories(examples: Examples) -> Examples:
+    log_lengths = examples.context[:, 1]  # as `Evidence.contexts` has them
+    return examples.take(log_lengths > np.log(LONG_HISTORY / 10))
+
+
 def _thinned(examples: Examples, importance: float) -> Examples:
     """Fewer of those that count for little, each standing for more."""
     size = len(examples.hits)
-    kept = max(int(size * importance), min(size, ENOUGH_USERS))
+    kept = min(max(int(size * importance), ENOUGH_USERS), size)
     return examples if kept == size else examples.take(slice(kept)).scaled(size / kept)
 
 
