@@ -26,10 +26,7 @@ class Part:
 
     @classmethod
     def of(cls, signal: Signal, log: Log) -> Self:
-        return cls._scaled(signal, signal.learn(log), log)
-
-    @classmethod
-    def _scaled(cls, signal: Signal, learnt: Learnt, log: Log) -> Self:
+        learnt = signal.learn(log)
         _check(signal, learnt, log.item_count)
         part = cls(signal, learnt)
         if learnt.matrix is not None:
@@ -43,9 +40,9 @@ class Part:
         return part
 
     def updated(self, log: Log, delta: Delta) -> Self:
+        if type(self.signal).update is Signal.update:  # it learns again, so its scale may change
+            return self.of(self.signal, log)
         learnt = self.signal.update(self.learnt, log, delta)
-        if type(self.signal).update is Signal.update:
-            return self._scaled(self.signal, learnt, log)
         _check(self.signal, learnt, log.item_count)
         changed = {name: one for name, one in vars(learnt).items() if one is not None}
         changed["notes"] = self.learnt.notes | learnt.notes

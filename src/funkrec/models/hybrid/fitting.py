@@ -50,8 +50,9 @@ def fit_blend(
     if holdout == "latest" and log.is_ordered:
         tasks = ["next"]  # without a clock, each user's last events stand for the latest
     horizon = None if start is None else (log.trainset.latest_time or 0) - start
-    blend = Blend([], {}, Settings(), log.is_ordered, horizon, log.longest_history)
-    blend = replace(blend, left_out=left_out)
+    blend = Blend(
+        [], {}, Settings(), log.is_ordered, horizon, log.longest_history, left_out=left_out
+    )
 
     with Progress("Blending", 2 * len(signals) + 2) as progress:
         steps = count()

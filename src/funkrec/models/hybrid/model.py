@@ -203,8 +203,8 @@ class Hybrid(Model):
             )
         return tasks[0]
 
-    def _scorer(self, query: Query) -> Scorer:
-        return self._scorers[query.task or self._tasks[0]]
+    def _scorer(self, task: str | None) -> Scorer:
+        return self._scorers[task or self._tasks[0]]
 
     @cached_property
     def popularity_bonus(self) -> np.ndarray:
@@ -217,7 +217,7 @@ class Hybrid(Model):
             return self._predictor._search(rank_by, None)
         if self.state.learnt_blend is None:
             return self.state.ranking_model._search(rank_by, None)
-        scorer = self._scorers[task or self._tasks[0]]
+        scorer = self._scorer(task)
         return None if scorer.evidence.of_kind(ModelTerms) else Search(scorer.index, self.device)
 
     def _query_vectors(self, query: Query, rank_by: str) -> QueryVectors:
@@ -225,12 +225,12 @@ class Hybrid(Model):
             return self._predictor._query_vectors(query, rank_by)
         if self.state.learnt_blend is None:
             return self.state.ranking_model._query_vectors(query, rank_by)
-        return self._scorer(query).query_vectors(query)
+        return self._scorer(query.task).query_vectors(query)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
         if self.state.learnt_blend is None:
             return self.state.ranking_model.score(query, items)
-        scorer = self._scorer(query)
+        scorer = self._scorer(query.task)
         return scorer.score(scorer.evidence.users_of(query), items, are_new=query.users is None)
 
     def score_stranger(self) -> np.ndarray:
@@ -247,7 +247,7 @@ class Hybrid(Model):
     def reasons(self, query: Query, item: int) -> list[Reason]:
         if self.state.learnt_blend is None:
             return [("factors", *part[1:]) for part in super().reasons(query, item)]
-        return self._scorer(query).explain(query, item)
+        return self._scorer(query.task).explain(query, item)
 
     @property
     def blend(self) -> Table:
@@ -336,7 +336,7 @@ class Hybrid(Model):
         return ContentBased(self.catalog, threads=self.threads)._with_state(terms, self.trainset)
 
     def update(self, ratings: Ratings) -> Self:
-        """Take in new users, items and events without training again. Changes this model.
+        """Take in new users, items and events. Changes this model.
 
         Every signal takes them in at their own times. Whenever updates have changed a per cent or
         two of the pairs, that update also learns the blend again, which takes up to a fit's time.

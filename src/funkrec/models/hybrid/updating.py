@@ -64,9 +64,8 @@ def renewed(blend: Blend, log: Log) -> tuple[Blend, FunkSVD]:
         Part.of(part.signal, log) if needs_refit(part) or (stale and not _is_exact(part)) else part
         for part in blend.parts
     ]
-    return replace(
-        blend, parts=parts, stale_share=0.0 if stale else blend.stale_share
-    ), log.ranking_model
+    stale_share = 0.0 if stale else blend.stale_share
+    return replace(blend, parts=parts, stale_share=stale_share), log.ranking_model
 
 
 def _with_next_weights(blend: Blend, log: Log, start: float) -> Blend:

@@ -207,7 +207,10 @@ class Learner:
         spreads = np.array([np.sum(loss * examples.shares) for loss in losses])
         shares = [*(spreads / (spreads.sum() or 1)).tolist(), 1.0]
         rivals = [Scorer(evidence.only(name), replace(prior, repeats=None)) for name in names]
-        chunks = self.sets[0].chunks(FEW_USERS, evidence.trainset.shape[1])
+        chunks = [
+            chunk._replace(wanted=chunk.wanted.where(~_is_seen(chunk.wanted, chunk.users)))
+            for chunk in self.sets[0].chunks(FEW_USERS, evidence.trainset.shape[1])
+        ]
         figures = parallel_map(lambda rival: _ndcg(rival, chunks), [*rivals, scorer], self.threads)
         return dict(zip([*names, "together"], map(Contribution, shares, figures), strict=True))
 
@@ -289,11 +292,10 @@ def _repeat_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
 
 
 def _ndcg(scorer: Scorer, chunks: list[ValidationSet], k: int = 10) -> float:
-    """Among all unseen items, for the users who went on to choose one."""
+    """Among all unseen items, for the users who want one. No wanted item may be a seen one."""
     gains = []
     for chunk in chunks:
         wanted = chunk.wanted
-        wanted = wanted.where(~_is_seen(wanted, chunk.users))
         hits, counts = contains(wanted, _best_unseen(scorer, chunk.users, k)), wanted.row_counts()
         if counts.any():
             gains += ndcg(hits[counts > 0], counts[counts > 0], k).tolist()
