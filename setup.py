@@ -2,6 +2,7 @@
 
 import copy
 import os
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -13,15 +14,22 @@ PACKAGE = "funkrec.kernels"
 FOLDER = Path("src/funkrec/kernels")
 WINDOWS = os.name == "nt"
 GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
-# The SGD kernel's rows stay in registers only if GCC unrolls its loops whole.
-COMMON_FLAGS = ["/O2"] if WINDOWS else [*GNU_FLAGS, "--param=max-completely-peeled-insns=2000"]
+COMMON_FLAGS = ["/O2"] if WINDOWS else GNU_FLAGS
+# Rows stay in registers only if GCC unrolls its loops whole. In the SGD kernel, it must also leave
+# the work in its order, and keep no second copy of a row as another type.
+GCC_FLAGS = ["--param=max-completely-peeled-insns=2000"]
+GCC_SGD_FLAGS = ["-fno-tree-pre", "-fno-tree-ter", "-fno-tree-reassoc", "-fno-tree-sink"]
 X86_FLAGS = ["-mfma", "-mprfchw"]
+AVX512_FLAGS = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
 INSTRUCTION_SETS = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS["avx2"] = ["/arch:AVX2"] if WINDOWS else ["-mavx2", *X86_FLAGS]
-    INSTRUCTION_SETS["avx512"] = (
-        ["/arch:AVX512"] if WINDOWS else ["-mavx512f", "-mavx512vl", "-mavx512dq", *X86_FLAGS]
-    )
+    INSTRUCTION_SETS["avx512"] = ["/arch:AVX512"] if WINDOWS else [*AVX512_FLAGS, *X86_FLAGS]
+
+
+def is_gcc(command):
+    version = subprocess.run([*command, "--version"], capture_output=True, text=True, check=False)
+    return "Free Software Foundation" in version.stdout
 
 
 class BuildApart(build_ext):
@@ -30,6 +38,12 @@ class BuildApart(build_ext):
     def finalize_options(self):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self):
+        if not WINDOWS and is_gcc(self.compiler.compiler_so):
+            for ext in self.extensions:
+                ext.extra_compile_args += GCC_FLAGS + (GCC_SGD_FLAGS if "_sgd" in ext.name else [])
+        super().build_extensions()
 
     def build_extension(self, ext):
         builder = copy.copy(self)

@@ -1,14 +1,16 @@
 """The kernel and its schedule."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import bits
+from support import bits, rmse
 
 import funkrec as fr
 from funkrec.synthetic import generate
-from funkrec.training import threads
+from funkrec.training import fixed_point, threads
 from funkrec.training.schedule import group_bounds, in_squares, schedule
 
 
@@ -42,16 +44,19 @@ def groups_of(triplets, held):
 
 @given(
     st.sampled_from([1, 3, 16, 17, 40, 64, 70, 96, 100, 128, 200]),
-    st.booleans(),
+    st.sampled_from(["floats", "nonnegative", "fixed point"]),
     st.sampled_from([(12, 9, 60), (9, 12, 60), (90, 6, 400), (3, 70, 150)]),
     st.integers(0, 99),
 )
-def test_the_kernel_matches_numpy(rank, nonnegative, shape, seed):
+def test_the_kernel_matches_numpy(rank, kind, shape, seed):
+    nonnegative = kind == "nonnegative"
+    is_fixed = kind == "fixed point" and fixed_point.fixed_width(rank, fr.kernels.INSTRUCTION_SET)
     ratings = fr.Ratings(*generate(*shape, seed=seed))
     counts = [np.unique(ids, return_counts=True)[1] for ids in (ratings.users, ratings.items)]
     start = [np.random.default_rng(seed).random((len(n), rank)) / rank**0.5 for n in counts]
-    options = {"learning_rate": 0.05, "regularization": 0.1, "prior_strength": 2, "epochs": 2}
-    model = fr.FunkSVD(rank=rank, nonnegative=nonnegative, **options).fit(ratings, init=start)
+    options = {"learning_rate": 0.052, "regularization": 0.1, "prior_strength": 2, "epochs": 2}
+    with patch.object(fixed_point, "suits", return_value=is_fixed):
+        model = fr.FunkSVD(rank=rank, nonnegative=nonnegative, **options).fit(ratings, init=start)
 
     mean, deviation, blocks = ratings.values.mean(), ratings.values.std(), ratings.blocks()
     factors, biases = [f / deviation**0.5 for f in start], [np.zeros(len(n)) for n in counts]
@@ -68,25 +73,30 @@ def test_the_kernel_matches_numpy(rank, nonnegative, shape, seed):
             biases[side][rows] = stepped / (1 + 0.75 * rate * 3 / counts[side][rows])
         return errors
 
-    def shrink(side, row, steps):
-        factors[side][row] /= 1 + steps * rate * (2 / counts[side][row] + 0.1)
+    def shrink(side, row, steps=1, times=1):
+        factors[side][row] /= (1 + steps * rate * (2 / counts[side][row] + 0.1)) ** times
 
-    for rate in (0.05, 0.025):
+    assert len(schedule(blocks)) == 1
+    for epoch, (rate, batch) in enumerate([(0.052, 6), (0.026, 8)]):
+        steps = {1: epoch, 4: epoch}  # of single runs, and of four together
         for group in groups_of(blocks.triplets.tolist(), held):
-            errors = errors_of(group[0])
-            for line, following in zip(group, [*group[1:], []], strict=True):
-                now, errors = errors, errors_of(following)
-                for (u, i, _), error in zip(line, now, strict=True):
-                    p, q = factors[0][u], factors[1][i]
-                    new = np.clip([p + rate * error * q, q + rate * error * p], lowest, np.inf)
-                    factors[0][u], factors[1][i] = new
-                    shrink(streamed, (u, i)[streamed], 1)
+            for first in range(0, len(group), batch):
+                lines = group[first : first + batch]
+                for line, errors in [(line, errors_of(line)) for line in lines]:
+                    shrinkings = 8 * (steps[len(line)] % 8 == 0) if is_fixed else 1
+                    steps[len(line)] += 1
+                    for (u, i, _), error in zip(line, errors, strict=True):
+                        p, q = factors[0][u], factors[1][i]
+                        new = [p + rate * error * q, q + rate * error * p]
+                        factors[0][u], factors[1][i] = np.clip(new, lowest, np.inf)
+                        shrink(streamed, (u, i)[streamed], times=shrinkings)
             for rating in group[0]:
-                shrink(held, rating[held], len(group))
-    np.testing.assert_allclose(model.user_factors, factors[0] * deviation**0.5, atol=1e-5)
-    np.testing.assert_allclose(model.item_factors, factors[1] * deviation**0.5, atol=1e-5)
-    np.testing.assert_allclose(model.user_biases, biases[0] * deviation, atol=1e-5)
-    np.testing.assert_allclose(model.item_biases, biases[1] * deviation, atol=1e-5)
+                shrink(held, rating[held], steps=len(group))
+    rounding = 1e-3 if is_fixed else 1e-5
+    np.testing.assert_allclose(model.user_factors, factors[0] * deviation**0.5, atol=rounding)
+    np.testing.assert_allclose(model.item_factors, factors[1] * deviation**0.5, atol=rounding)
+    np.testing.assert_allclose(model.user_biases, biases[0] * deviation, atol=rounding)
+    np.testing.assert_allclose(model.item_biases, biases[1] * deviation, atol=rounding)
 
 
 def test_the_textbook_rule_is_followed_rating_by_rating(small, random):
@@ -122,10 +132,34 @@ def test_blocks_hold_every_rating_once_within_their_stripes(medium):
     )
 
 
-@pytest.mark.parametrize("is_transposed", [False, True])
+def dense_triplets():
+    """Most of 6,000 users have rated most of 100 items."""
+    random = np.random.default_rng(0)
+    tastes = random.normal(size=(6000, 5)) @ random.normal(size=(5, 100)) / 3
+    users, items = np.nonzero(random.random(tastes.shape) < 0.8)
+    return users, items, tastes[users, items] + random.normal(size=len(users))
+
+
+def test_passes_over_dense_data_take_each_rating_once():
+    blocks = fr.Ratings(*dense_triplets()).blocks()
+    tasks = schedule(blocks)
+    assert len(tasks) == 4 * blocks.stripes**2
+    places = np.concatenate([np.arange(task["start"], task["stop"]) for task in tasks])
+    np.testing.assert_array_equal(np.sort(places), np.arange(len(blocks.triplets)))
+
+
+def test_passes_predict_dense_data_better(monkeypatch):
+    train, test = fr.Ratings(*dense_triplets()).split()
+    with_passes = rmse(fr.FunkSVD(epochs=8).fit(train), test)
+    monkeypatch.setattr("funkrec.training.schedule.MOST_PASSES", 1)
+    assert with_passes < 0.995 * rmse(fr.FunkSVD(epochs=8).fit(train), test)
+
+
+@pytest.mark.parametrize("shape", ["more users", "more items", "dense"])
 @pytest.mark.parametrize("objective", ["rating", "ranking"])
-def test_same_bits_for_any_threads_or_grouping(triplets, objective, is_transposed, monkeypatch):
-    columns = [triplets[n] for n in ((1, 0, 2) if is_transposed else (0, 1, 2))]
+def test_same_bits_for_any_threads_or_grouping(triplets, objective, shape, monkeypatch):
+    triplets = dense_triplets() if shape == "dense" else triplets
+    columns = [triplets[n] for n in ((1, 0, 2) if shape == "more items" else (0, 1, 2))]
     given = fr.Ratings(*columns)
 
     def fit(ratings=given, **options):
@@ -149,7 +183,8 @@ def test_same_bits_for_any_threads_or_grouping(triplets, objective, is_transpose
     monkeypatch.setattr(threads, "WORK_PER_CALL", 1 << 20)
     assert fit() == expected
     monkeypatch.setattr(threads.ThreadRunner, "run_tasks", run_in_squares)
-    for groups in (1, 2, 3, 10):  # noqa: B007
+    monkeypatch.setattr(threads, "MOST_EPOCHS_AT_ONCE", 1)
+    for groups in (1, 2, 3, given.blocks().stripes):  # noqa: B007
         assert fit() == expected
 
 

@@ -1,5 +1,6 @@
 """Small NumPy helpers."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,14 +23,14 @@ def padded_width(rank: int) -> int:
 
 def aligned_zeros(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:
     """A matrix that starts on a cache line."""
-    flat = np.zeros(rows * width + LINE, dtype)
-    first = -flat.ctypes.data // flat.itemsize % LINE
+    flat = np.zeros(rows * width + 2 * LINE, dtype)
+    first = -flat.ctypes.data % (4 * LINE) // flat.itemsize
     return flat[first : first + rows * width].reshape(rows, width)
 
 
 def aligned(matrix: np.ndarray) -> np.ndarray:
     """The matrix itself if a kernel can work in it at full speed, else such a copy."""
-    if matrix.flags.carray and matrix.ctypes.data % (4 * LINE) == 0:
+    if matrix.flags.carray and matrix.ctypes.data % math.gcd(4 * LINE, matrix.strides[0]) == 0:
         return matrix
     copy = aligned_zeros(len(matrix), matrix.shape[1], matrix.dtype)
     copy[:] = matrix

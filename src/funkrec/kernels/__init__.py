@@ -13,6 +13,7 @@ from funkrec.kernels._cpu import supported
 if TYPE_CHECKING:
     from funkrec.kernels import _cooccurrence as cooccurrence  # noqa: F401
     from funkrec.kernels import _drift as drift  # noqa: F401
+    from funkrec.kernels import _factors as factors  # noqa: F401
     from funkrec.kernels import _neighbours as neighbours  # noqa: F401
     from funkrec.kernels import _products as products  # noqa: F401
     from funkrec.kernels import _rows as rows  # noqa: F401
@@ -50,6 +51,7 @@ def __getattr__(name: str) -> Any:
     if name not in (
         "cooccurrence",
         "drift",
+        "factors",
         "neighbours",
         "products",
         "rows",

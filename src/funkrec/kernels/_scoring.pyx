@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from funkrec.kernels.common cimport find
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
 from funkrec.kernels.panel cimport PANEL, TILE_QUERIES, score_panel
-from funkrec.kernels.vector cimport LANES, dot, prefetch_row, vany_above, vload, vsplat
+from funkrec.kernels.vector cimport LANES, dot, prefetch_row, vabove, vload, vsplat
 
 cdef enum:
     PAIRS_AHEAD = 16
@@ -190,7 +190,7 @@ def select_best(const float[:, :] scores, int32_t[:, ::1] best, float[:, ::1] be
             heap = start_best(&best_scores[line, 0], &best[line, 0], best.shape[1])
             floor = floor_of_best(values, width, heap.size)
             for v in range(width // LANES):
-                if vany_above(vload(values + v * LANES), vsplat(max(heap.scores[0], floor))):
+                if vabove(vload(values + v * LANES), vsplat(max(heap.scores[0], floor))):
                     for column in range(v * LANES, (v + 1) * LANES):
                         if values[column] > floor:
                             offer(heap, values[column], column)

@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from funkrec.kernels.common cimport find
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
 from funkrec.kernels.panel cimport PANEL, TILE_QUERIES, score_panel
-from funkrec.kernels.vector cimport LANES, vany_above, vfma, vload, vsplat
+from funkrec.kernels.vector cimport LANES, vabove, vfma, vload, vsplat
 
 cdef enum:
     BATCH = 96  # queries that share a panel while it is in the first cache
@@ -39,7 +39,7 @@ cdef inline bint any_above(
     cdef Py_ssize_t v
     cdef bint is_any = False
     for v in range(PANEL // LANES):
-        is_any |= vany_above(
+        is_any |= vabove(
             vfma(vsplat(probe.norm), vload(norms + v * LANES), vload(offsets + v * LANES)),
             vsplat(bar),
         )
@@ -99,7 +99,7 @@ cdef class Searcher:
         for q in range(count):
             probe, bar = probes[q], self.bar_of(probes[q]) + probes[q].offset
             for v in range(PANEL // LANES):
-                if not vany_above(vload(&scores[q][v * LANES]), vsplat(bar)):
+                if not vabove(vload(&scores[q][v * LANES]), vsplat(bar)):
                     continue
                 for place in range(v * LANES, (v + 1) * LANES):
                     item = self.items[panel, place]

@@ -22,6 +22,3 @@ def run_tasks(
     rules: ndarray,
     losses: ndarray,
 ) -> None: ...
-def fill_uniform(
-    factors: ndarray, first_row: int, rank: int, low: float, high: float, key: int
-) -> None: ...

@@ -2,22 +2,29 @@
 
 One side's rows are held: four of them stay in registers through interleaved runs of their ratings,
 while the other side's rows stream past. Any order of triplets works, and such runs are the fastest.
+A row is a number of 32-bit words, each of which holds a float or two factors in fixed point.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from funkrec.kernels._queue cimport Queue
 from funkrec.kernels.common cimport LONGEST_RUN, RUNS, Triplet, below, random_bits
+from funkrec.kernels.row_types cimport (
+    add_products, moved, products, shrunk, store_keeps, store_steps, totals
+)
 from funkrec.kernels.vector cimport (
-    LANES, LINE, flush_denormals, prefetch, prefetch_row, prefetch_to_write, qdiv, qfma,
-    qload_pairs, qmake, qmul, qscatter, qsplat, qstore, qsub, quad, restore_denormals, vec, vfma,
-    vload, vmul, vnonnegative, vsplat, vstore, vsums
+    LANES, LINE, REGISTERS, flush_denormals, prefetch, prefetch_row, prefetch_to_write, qdiv, qfma,
+    qload_pairs, qload_thirds, qmul, qscatter, qsplat, qstore, qsub, quad, restore_denormals, vec, vload,
+    vnonnegative, vsplat, vstore
 )
 
 cdef enum:
-    PREFETCH_FLOATS = 2560  # of each side's rows in flight: enough to hide a trip to memory
+    PREFETCH_WORDS = 4096  # of each side's rows in flight: enough to hide a trip to memory
     MOST_AHEAD = 128  # ratings
     MOST_HELD = 7  # vectors of a row that stay in registers, if there are 32 of those
+    # In fixed point one step's shrinkage would round to nothing, so every eighth does it for all.
+    SHRINK_DOUBLINGS = 3
+    SHRINK_EVERY = 1 << SHRINK_DOUBLINGS
     SWEEP = 1 << 16  # ratings whose squared errors are added up in single precision
     MIXED = 2048  # positives and negatives that are laid out at a time
     PIECE = 16  # positives that stay together among the negatives: four of each run
@@ -32,6 +39,8 @@ ctypedef struct Rule:
     float prior_strength
     float bias_prior_strength
     int32_t nonnegative
+    int32_t batch  # steps whose errors are measured before any of their moves
+    int32_t phase  # moves the steps that shrink, so that each rating has its turn
 
 ctypedef struct Task:
     int64_t start
@@ -44,6 +53,8 @@ ctypedef struct Task:
 ctypedef struct Rows:
     float* factors
     float* states  # each row's bias, and its share of the prior
+    Py_ssize_t width
+    bint is_fixed
     Py_ssize_t field  # of a triplet: 0 for the users, 1 for the items
 
 ctypedef struct Shape:  # constants where possible, so that the compiler can unroll the rule
@@ -52,6 +63,7 @@ ctypedef struct Shape:  # constants where possible, so that the compiler can unr
     Py_ssize_t runs
     Py_ssize_t longest_run
     bint nonnegative
+    bint is_fixed
 
 ctypedef struct Held:
     vec vectors[RUNS][MOST_HELD]
@@ -60,7 +72,12 @@ ctypedef struct Held:
     quad shares
     quad squared_errors
 
+ctypedef struct Tally:
+    quad squared_errors
+    int64_t steps
+
 ctypedef struct Moves:  # for one rating of each run
+    float* rows[RUNS]
     float steps[RUNS]
     float keeps[RUNS]
 
@@ -71,7 +88,7 @@ cdef inline int64_t row_of(const Triplet* rating, Rows side) noexcept nogil:
 
 cdef inline void prefetch_rating(const Triplet* rating, Rows side, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t line
-    for line in range(width // LINE):
+    for line in range((width + LINE - 1) // LINE):
         prefetch_to_write(side.factors + row_of(rating, side) * width + line * LINE)
     prefetch_to_write(side.states + row_of(rating, side) * 2)
 
@@ -96,57 +113,74 @@ cdef inline quad keep_of(quad shares, float rate, float prior, float constant) n
     return qdiv(qsplat(1), qfma(shares, qsplat(rate * prior), qsplat(1 + rate * constant)))
 
 
+cdef inline quad keep_of_factors(quad shares, float rate, Rule rule) noexcept nogil:
+    return keep_of(shares, rate, rule.prior_strength, rule.regularization)
+
+
+cdef inline quad compounded(quad keeps, Shape shape) noexcept nogil:
+    """For all the steps from one that shrinks to the next."""
+    for _ in range(SHRINK_DOUBLINGS if shape.is_fixed else 0):
+        keeps = qmul(keeps, keeps)
+    return keeps
+
+
 cdef inline quad stepped(quad biases, quad errors, quad shares, Rule rule) noexcept nogil:
     cdef quad keeps = keep_of(shares, rule.bias_rate, rule.bias_prior_strength, 0)
     return qmul(qfma(errors, qsplat(rule.bias_rate), biases), keeps)
 
 
 cdef inline void measure(
-    const Triplet* ratings, const Triplet* coming, Held* held, Rows streamed, Rule rule,
-    Shape shape, Moves* moves
+    const Triplet* ratings, Held* held, Rows streamed, Rule rule, Shape shape, bint shrinks,
+    Moves* moves
 ) noexcept nogil:
     """The first half of the rule: each rating's error, the biases' step, and the factors' moves."""
     cdef vec[RUNS] sums
-    cdef float[RUNS] values
     cdef float* states[RUNS]
-    cdef const float* p
-    cdef quad biases, shares
+    cdef float* p
+    cdef quad biases, shares, keeps
     cdef int64_t lane, run, k
     for lane in range(RUNS):
         run = lane % shape.runs  # a run that is alone fills every lane
-        if lane == run:  # between other work, since a burst of prefetches is partly dropped
-            prefetch_rating(coming + run, streamed, shape.width)
         p = streamed.factors + row_of(ratings + run, streamed) * shape.width
+        moves.rows[lane] = p
         states[lane] = streamed.states + row_of(ratings + run, streamed) * 2
-        values[lane], sums[lane] = ratings[run].value, vmul(vload(p), read(held, run, 0, shape))
+        sums[lane] = products(vload(p), read(held, run, 0, shape), shape.is_fixed)
         for k in range(1, shape.width // LANES):
-            sums[lane] = vfma(vload(p + k * LANES), read(held, run, k, shape), sums[lane])
+            sums[lane] = add_products(
+                vload(p + k * LANES), read(held, run, k, shape), sums[lane], shape.is_fixed
+            )
     qload_pairs(states, &biases, &shares)
 
-    cdef quad targets = qmake(values[0], values[1], values[2], values[3])
+    cdef quad targets = qload_thirds(&ratings.value) if shape.runs > 1 else qsplat(ratings.value)
     targets = qfma(targets, qsplat(rule.gain), qsplat(rule.offset))
-    cdef quad errors = qsub(qsub(qsub(targets, biases), held.biases), vsums(sums))
+    cdef quad errors = qsub(qsub(qsub(targets, biases), totals(sums, shape.is_fixed)), held.biases)
     held.squared_errors = qfma(errors, errors, held.squared_errors)
     held.biases = stepped(held.biases, errors, held.shares, rule)
     qscatter(states, stepped(biases, errors, shares, rule))
-    qstore(moves.steps, qmul(errors, qsplat(rule.rate)))
-    qstore(moves.keeps, keep_of(shares, rule.rate, rule.prior_strength, rule.regularization))
+    store_steps(moves.steps, errors, rule.rate, shape.is_fixed)
+    if shrinks:
+        keeps = compounded(keep_of_factors(shares, rule.rate, rule), shape)
+        store_keeps(moves.keeps, keeps, shape.is_fixed)
 
 
 cdef inline void move(
-    const Triplet* ratings, Held* held, Rows streamed, Shape shape, const Moves* moves
+    const Triplet* coming, Held* held, Rows streamed, Shape shape, bint shrinks, const Moves* moves
 ) noexcept nogil:
     """The second half: each row steps along the other, and the streamed one shrinks."""
     cdef int64_t run, k
-    cdef vec step, keep, old_p, old_q
+    cdef vec step, old_p, old_q, new_p
     cdef float* p
     for run in range(shape.runs):
-        p = streamed.factors + row_of(ratings + run, streamed) * shape.width
-        step, keep = vsplat(moves.steps[run]), vsplat(moves.keeps[run])
+        p, step = moves.rows[run], vsplat(moves.steps[run])
+        # Between other work, since a burst of prefetches is partly dropped.
+        prefetch_rating(coming + run, streamed, shape.width)
         for k in range(shape.width // LANES):
             old_p, old_q = vload(p + k * LANES), read(held, run, k, shape)
-            vstore(p + k * LANES, bounded(vmul(vfma(step, old_q, old_p), keep), shape))
-            write(held, run, k, shape, bounded(vfma(step, old_p, old_q), shape))
+            new_p = moved(old_p, step, old_q, shape.is_fixed)
+            if shrinks:
+                new_p = shrunk(new_p, vsplat(moves.keeps[run]), shape.is_fixed)
+            vstore(p + k * LANES, bounded(new_p, shape))
+            write(held, run, k, shape, bounded(moved(old_q, step, old_p, shape.is_fixed), shape))
 
 
 cdef inline bint have_same_rows(
@@ -158,16 +192,22 @@ cdef inline bint have_same_rows(
     return differences == 0
 
 
+cdef inline bint shrinks_at(int64_t step, Shape shape) noexcept nogil:
+    return not shape.is_fixed or <uint64_t>step % SHRINK_EVERY == 0
+
+
 cdef inline const Triplet* run_group(
     const Triplet* ratings, const Triplet* stop, Rows side, Rows streamed, Rule rule, Shape shape,
-    quad* squared_errors
+    Tally* tally
 ) noexcept nogil:
     """Hold the rows of the first ratings for as long as they recur. Returns where that ended.
 
-    Errors are measured a step ahead of the moves, so the processor never waits for one.
+    The errors of a few steps are measured before their moves, so the processor seldom waits.
     """
-    cdef int64_t run, k, step, steps = 1
-    cdef int64_t ahead = min(PREFETCH_FLOATS // shape.width, MOST_AHEAD) // RUNS * RUNS + RUNS
+    cdef int64_t run, k, step, count, first = 0, steps = 1, before = tally.steps
+    cdef bint shrinks
+    cdef vec row
+    cdef int64_t ahead = min(PREFETCH_WORDS // shape.width, MOST_AHEAD) // RUNS * RUNS + RUNS
     cdef const Triplet* coming
     cdef const Triplet* now
     cdef const Triplet* last = stop - shape.runs
@@ -189,23 +229,31 @@ cdef inline const Triplet* run_group(
     for run in range(RUNS):
         states[run] = side.states + row_of(ratings + run % shape.runs, side) * 2
     qload_pairs(states, &held.biases, &held.shares)
-    cdef float rate = steps * rule.rate
-    held.squared_errors = squared_errors[0]
-    qstore(keeps, keep_of(held.shares, rate, rule.prior_strength, rule.regularization))
+    held.squared_errors = tally.squared_errors
+    store_keeps(keeps, keep_of_factors(held.shares, steps * rule.rate, rule), shape.is_fixed)
 
-    for step in range(steps + 1):
-        now = ratings + step * shape.runs
-        if step < steps:
+    while first < steps:
+        count = min(rule.batch, steps - first)
+        for step in range(count):
+            now = ratings + (first + step) * shape.runs
+            shrinks = shrinks_at(before + first + step, shape)
+            measure(now, &held, streamed, rule, shape, shrinks, moves + step)
+        for step in range(count):
+            now = ratings + (first + step) * shape.runs
+            coming = min(now + ahead, last)
             prefetch(now + ahead + MOST_AHEAD)
-            measure(now, min(now + ahead, last), &held, streamed, rule, shape, moves + step)
-        if step > 0:
-            move(now - shape.runs, &held, streamed, shape, moves + step - 1)
+            if shrinks_at(before + first + step, shape):
+                move(coming, &held, streamed, shape, True, moves + step)
+            else:
+                move(coming, &held, streamed, shape, False, moves + step)
+        first += count
 
     qscatter(states, held.biases)
     for run in range(shape.runs):
         for k in range(shape.width // LANES):
-            vstore(held.rows[run] + k * LANES, vmul(read(&held, run, k, shape), vsplat(keeps[run])))
-    squared_errors[0] = held.squared_errors
+            row = shrunk(read(&held, run, k, shape), vsplat(keeps[run]), shape.is_fixed)
+            vstore(held.rows[run] + k * LANES, row)
+    tally.squared_errors, tally.steps = held.squared_errors, before + steps
     return ratings + steps * shape.runs
 
 
@@ -219,11 +267,13 @@ cdef inline double sweep_at(
     const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule, Shape shape
 ) noexcept nogil:
     cdef const Triplet* stop = ratings + count
-    cdef Shape alone = Shape(shape.width, shape.held, 1, shape.longest_run, shape.nonnegative)
-    cdef quad together = qsplat(0), apart = qsplat(0)
+    cdef Shape alone = shape
+    cdef Tally together, apart
     cdef float[2 * RUNS] losses
     cdef int64_t n
-    for n in range(min(PREFETCH_FLOATS // shape.width, MOST_AHEAD, count)):
+    alone.runs, together.squared_errors, together.steps = 1, qsplat(0), rule.phase
+    apart = together
+    for n in range(min(PREFETCH_WORDS // shape.width, MOST_AHEAD, count)):
         prefetch_rating(ratings + n, streamed, shape.width)
         prefetch_rating(ratings + n, held, shape.width)
     while ratings < stop:
@@ -231,53 +281,75 @@ cdef inline double sweep_at(
             ratings = run_group(ratings, stop, held, streamed, rule, shape, &together)
         else:
             ratings = run_group(ratings, stop, held, streamed, rule, alone, &apart)
-    qstore(losses, together)
-    qstore(losses + RUNS, apart)
+    qstore(losses, together.squared_errors)
+    qstore(losses + RUNS, apart.squared_errors)
     return <double>losses[0] + losses[1] + losses[2] + losses[3] + losses[RUNS]
 
 
-cdef inline Shape fixed(Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t held = min(width // LANES, MOST_HELD if LANES == 16 else 2)
-    return Shape(width, held, RUNS, LONGEST_RUN, False)
+cdef inline Shape unrolled(Py_ssize_t width, bint is_fixed) noexcept nogil:
+    cdef Shape shape = in_memory(width, False, is_fixed)
+    shape.held = min(width // LANES, MOST_HELD if REGISTERS == 32 else 2)
+    return shape
+
+
+cdef inline Shape in_memory(Py_ssize_t width, bint nonnegative, bint is_fixed) noexcept nogil:
+    return Shape(width, 0, RUNS, LONGEST_RUN, nonnegative, is_fixed)
+
+
+cdef inline double sweep_floats(
+    const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule
+) noexcept nogil:
+    cdef Shape textbook = Shape(held.width, 0, 1, 1, rule.nonnegative, False)
+    if not (rule.bias_rate or rule.regularization or rule.prior_strength):
+        # In the textbook's rule, each step sees all those before it.
+        return sweep_at(ratings, count, held, streamed, rule, textbook)
+    if rule.nonnegative:
+        return sweep_at(ratings, count, held, streamed, rule, in_memory(held.width, True, False))
+    if held.width == 16:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(16, False))
+    if held.width == 32:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(32, False))
+    if held.width == 64:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(64, False))
+    return sweep_at(ratings, count, held, streamed, rule, in_memory(held.width, False, False))
+
+
+cdef inline double sweep_fixed(
+    const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule
+) noexcept nogil:
+    if LANES < 16 and held.width == 8:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(8, True))
+    if held.width == 16:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(16, True))
+    if LANES < 16 and held.width == 24:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(24, True))
+    if held.width == 32:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(32, True))
+    if held.width == 48:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(48, True))
+    if LANES < 16 and held.width == 56:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(56, True))
+    if held.width == 64:
+        return sweep_at(ratings, count, held, streamed, rule, unrolled(64, True))
+    return sweep_at(ratings, count, held, streamed, rule, in_memory(held.width, False, True))
 
 
 cdef inline double sweep_holding(
-    int field, const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule,
-    Py_ssize_t width
+    int field, const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule
 ) noexcept nogil:
-    """Update on each rating in turn, with code that is compiled for the width if it is common."""
-    cdef bint nonnegative = rule.nonnegative
     held.field, streamed.field = field, 1 - field
-    if not (rule.bias_rate or rule.regularization or rule.prior_strength):
-        # This is the textbook's rule, in which each step sees all those before it.
-        return sweep_at(ratings, count, held, streamed, rule, Shape(width, 0, 1, 1, nonnegative))
-    if nonnegative:
-        return sweep_at(ratings, count, held, streamed, rule, Shape(width, 0, RUNS, LONGEST_RUN, 1))
-    if width == 16:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(16))
-    if width == 32:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(32))
-    if width == 48:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(48))
-    if width == 64:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(64))
-    if width == 80:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(80))
-    if width == 96:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(96))
-    if width == 112:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(112))
-    if width == 128:
-        return sweep_at(ratings, count, held, streamed, rule, fixed(128))
-    return sweep_at(ratings, count, held, streamed, rule, Shape(width, 0, RUNS, LONGEST_RUN, 0))
+    if held.is_fixed:
+        return sweep_fixed(ratings, count, held, streamed, rule)
+    return sweep_floats(ratings, count, held, streamed, rule)
 
 
 cdef double sweep(
-    const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule, Py_ssize_t width
+    const Triplet* ratings, int64_t count, Rows held, Rows streamed, Rule rule
 ) noexcept nogil:
+    """Update on each rating in turn, with code that is compiled for the width if it is common."""
     if held.field:
-        return sweep_holding(1, ratings, count, held, streamed, rule, width)
-    return sweep_holding(0, ratings, count, held, streamed, rule, width)
+        return sweep_holding(1, ratings, count, held, streamed, rule)
+    return sweep_holding(0, ratings, count, held, streamed, rule)
 
 
 ctypedef struct Pool:  # a stripe's rows, each as often as it is to be drawn
@@ -294,10 +366,12 @@ cdef class Side:
     cdef const int32_t[::1] pool
 
     def __init__(self, int field, factors, states, int64_t first_row, pool, pool_bounds):
-        self.factors, self.states, self.pool, self.pool_bounds = factors, states, pool, pool_bounds
+        self.factors, self.states = factors.view("float32"), states
+        self.pool, self.pool_bounds = pool, pool_bounds
         # Triplets hold indices into the whole side, so point to where its row 0 would be.
         self.rows.factors = &self.factors[0, 0] - first_row * self.factors.shape[1]
         self.rows.states = &self.states[0, 0] - first_row * 2
+        self.rows.width, self.rows.is_fixed = self.factors.shape[1], factors.itemsize == 2
         self.rows.field = field
 
     cdef Pool pool_of(self, const Task* task) noexcept nogil:
@@ -350,6 +424,7 @@ cdef double sweep_with_negatives(
     cdef int64_t n, count = task.stop - task.start, size = 0, length, taken = 0, drawn = 0
     cdef int64_t pieces = (count - 1) // PIECE + 1
     cdef int64_t stride = golden_stride(pieces), piece = below(task.key, pieces)
+    cdef int64_t coming = (piece + 4 * stride) % pieces
     cdef uint64_t place = task.key
     cdef double loss = 0, share = <double>count / task.negatives
     cdef Triplet one
@@ -367,7 +442,8 @@ cdef double sweep_with_negatives(
             drawn += length
         else:
             piece += stride - (pieces if piece + stride >= pieces else 0)
-            prefetch_row(<const float*>&positives[(piece + 4 * stride) % pieces * PIECE], 4 * PIECE)
+            coming += stride - (pieces if coming + stride >= pieces else 0)
+            prefetch_row(<const float*>&positives[coming * PIECE], 4 * PIECE)
             length = min(PIECE, count - piece * PIECE)
             for n in range(length):
                 one = positives[piece * PIECE + n]
@@ -375,7 +451,7 @@ cdef double sweep_with_negatives(
             taken += length
         size += length
         if size >= MIXED or (taken == count and drawn == task.negatives):
-            loss += sweep(mixed, size, held.rows, streamed.rows, on_targets, held.factors.shape[1])
+            loss += sweep(mixed, size, held.rows, streamed.rows, on_targets)
             size = 0
     return loss
 
@@ -389,7 +465,7 @@ cdef double run_task(
         return sweep_with_negatives(ratings + start, task, held, streamed, rule)
     while start < task.stop:
         count = min(SWEEP, task.stop - start)
-        loss += sweep(ratings + start, count, held.rows, streamed.rows, rule, held.factors.shape[1])
+        loss += sweep(ratings + start, count, held.rows, streamed.rows, rule)
         start += count
     return loss
 
@@ -408,20 +484,3 @@ def run_tasks(
             losses[n] = run_task(&ratings[0], &tasks[n], held, streamed, rules[tasks[n].epoch])
             n = queue.next(n)
         restore_denormals(mode)
-
-
-def fill_uniform(
-    float[:, ::1] factors, int64_t first_row, Py_ssize_t rank, float low, float high, uint64_t key
-):
-    """Starting values that depend only on the key and the place. Padding stays untouched."""
-    cdef int64_t row, k
-    cdef float* values
-    cdef int32_t steps
-    # Adding before multiplying cannot be fused, so every instruction set starts alike.
-    cdef float step = (high - low) / (1 << 24), lowest_step = low / step
-    with nogil:
-        for row in range(factors.shape[0]):
-            values = &factors[row, 0]
-            for k in range(rank):
-                steps = random_bits(key, (first_row + row) * rank + k) >> 40
-                values[k] = (steps + lowest_step) * step

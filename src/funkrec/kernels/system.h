@@ -23,7 +23,7 @@
 #ifdef __x86_64__
 #define relax() __builtin_ia32_pause()
 #define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-#define has_avx512() (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
+#define has_avx512() (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
 #else
 #define relax() __asm__ volatile("" ::: "memory")
 #define has_avx2() 0

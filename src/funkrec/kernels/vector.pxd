@@ -1,6 +1,7 @@
 cdef extern from "vector.h" nogil:
     enum:
         LANES
+        REGISTERS
     ctypedef struct vec:
         pass
     vec vload(const float* source)
@@ -11,20 +12,26 @@ cdef extern from "vector.h" nogil:
     vec vfma(vec a, vec b, vec c)
     vec vnonnegative(vec a)
     float vsum(vec a)
-    bint vany_above(vec a, vec b)
+    unsigned vabove(vec a, vec b)  # a bit for each lane
     ctypedef struct quad:
         pass
     quad qmake(float a, float b, float c, float d)
     quad qsplat(float a)
     void qstore(float* target, quad a)
     void qscatter(float** targets, quad a)
-    void qload_pairs(float** sources, quad* firsts, quad* seconds)
+    void qload_pairs(float** sources, quad* firsts, quad* seconds)  # of four pairs of floats
+    quad qload_thirds(const float* source)  # every third float
     quad qadd(quad a, quad b)
     quad qsub(quad a, quad b)
     quad qmul(quad a, quad b)
     quad qdiv(quad a, quad b)
     quad qfma(quad a, quad b, quad c)
     quad vsums(const vec* four)
+    vec xproducts(vec a, vec b)  # two of which add up to each word, a 32-bit integer
+    vec xadd_products(vec a, vec b, vec sums)
+    vec xsums_as_floats(vec sums)
+    vec xfma(vec by, vec a, vec b)  # by * a / 2**15 + b, rounded and saturated
+    quad xdoubled(quad a)  # each float, rounded and saturated, in both halves of its word
     void prefetch(const void* address)
     void prefetch_to_write(const void* address)
     unsigned flush_denormals()

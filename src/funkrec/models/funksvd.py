@@ -1,7 +1,7 @@
 """`FunkSVD`: factors learnt by stochastic gradient descent."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,12 +16,13 @@ from funkrec.estimator.options import on_device, tunable
 from funkrec.evaluation.evaluating import evaluate
 from funkrec.models.factors import FactorModel
 from funkrec.storage.atomic import PathLike
-from funkrec.training import starting
+from funkrec.training import fixed_point, starting
 from funkrec.training.checkpoint import Checkpoint
-from funkrec.training.epochs import Plan, Validation, diverged, train
+from funkrec.training.epochs import Validation, diverged, train
 from funkrec.training.factors import Factors
 from funkrec.training.folding import Population, Ridge
 from funkrec.training.objectives import OBJECTIVES, Objective
+from funkrec.training.plan import Plan
 from funkrec.training.prior_steps import PriorStep
 from funkrec.training.runner import Runner, Shard
 from funkrec.training.runners import choose_runner
@@ -130,7 +131,18 @@ class FunkSVD(FactorModel):
         self._start((runner.users, runner.items), init)
         if saver:
             saver.identity = self._identity(plan, runner, ratings, validation)
-        learnt = train(plan, runner, self._validation(validation), saver, pulls)
+        run = partial(train, plan, runner, self._validation(validation), saver, pulls)
+        may_be_fixed = saver is None or saver.allows_fixed_point()
+        try:
+            if may_be_fixed and fixed_point.suits(plan, runner, self.rank):
+                fixed_point.enter(runner, self.rank, self.threads)
+            learnt = run()
+        except fixed_point.OutOfRange:
+            for shard in (runner.users, runner.items):
+                shard.clear()
+            self._start((runner.users, runner.items), init)
+            runner.scatter()
+            learnt = run()
         shards = learnt.best or (runner.users, runner.items)
         factors, is_finite = starting.finish(shards, objective, learnt.history)
         if not is_finite:
@@ -177,7 +189,7 @@ class FunkSVD(FactorModel):
         metric = "rmse" if self.predicts_ratings else "ndcg@10"
 
         def measure(users: Shard, items: Shard) -> float:
-            factors, _ = starting.finish((users.copy(), items.copy()), self._objective)
+            factors, _ = starting.finish((users, items), self._objective)
             return evaluate(self._with_state(factors), ratings, [metric])[metric]
 
         return Validation(metric, measure, self.patience)

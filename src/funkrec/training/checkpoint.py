@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from funkrec import kernels
 from funkrec.storage.archive import read_archive, reporting_damage, write_archive
 from funkrec.storage.atomic import PathLike
@@ -60,8 +62,14 @@ class Checkpoint:
         began_on = self._saved.get("identity", {}).get("the instruction set")
         return began_on if began_on in kernels.instruction_sets() else kernels.INSTRUCTION_SET
 
+    def allows_fixed_point(self) -> bool:
+        """A run that is in floats stays in them, as do those of releases without fixed point."""
+        with reporting_damage(self._path, "checkpoint"):
+            return not self._saved or self._saved["spans"][0]["factors"].dtype == np.int16
+
     def resume(self, learnt: Learnt) -> None:
-        saved, self._saved = self._saved, {}
+        """Only once: a second call is that of a run that starts again."""
+        saved, self._saved, self._saved_epochs = self._saved, {}, 0
         if not saved:
             return
         with reporting_damage(self._path, "checkpoint"):
@@ -80,14 +88,16 @@ class Checkpoint:
 
     def _restore(self, learnt: Learnt, saved: dict[str, Any]) -> None:
         if len(saved["spans"]) > 2:
-            learnt.best = learnt.users.copy(), learnt.items.copy()
+            learnt.best = learnt.users.in_floats(), learnt.items.in_floats()
         for shard, arrays in zip(_shards(learnt), saved["spans"], strict=True):
+            if shard.factors.dtype != arrays["factors"].dtype:
+                raise ValueError("its factors are not of one type")
             shard.factors[:], shard.biases[:] = arrays["factors"], arrays["biases"]
         learnt.history[:] = saved["history"]
         self._saved_epochs = len(learnt.history)
 
     def is_due(self) -> bool:
-        """ModelSubject at the end of each epoch."""
+        """It is asked at the end of each epoch."""
         self._epoch_ends = [self._epoch_ends[1], time.monotonic()]
         return self._signal is not None or self._throttle.is_due()
 
@@ -95,9 +105,7 @@ class Checkpoint:
         if self._saved_epochs < len(learnt.history):
             started = time.monotonic()
             gather()
-            spans = [
-                {"factors": shard.factors, "biases": shard.biases} for shard in _shards(learnt)
-            ]
+            spans = [{"factors": one.factors, "biases": one.biases} for one in _shards(learnt)]
             content = {"identity": self.identity, "history": learnt.history, "spans": spans}
             write_archive(self._path, "checkpoint", content)
             self._saved_epochs = len(learnt.history)

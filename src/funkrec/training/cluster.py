@@ -122,7 +122,7 @@ class ClusterRunner(ThreadRunner):
         self._gathered_at = time.monotonic()
 
     def scatter(self) -> None:
-        self._remote = []
+        self._remote, self._since_gather = [], []
 
     def _fetch(self) -> list[list[Travelling]]:
         sides = self.client.gather(self._remote)

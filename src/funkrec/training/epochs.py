@@ -9,34 +9,14 @@ import numpy as np
 
 from funkrec.core.errors import DivergenceError
 from funkrec.core.progress import Progress
+from funkrec.training import fixed_point
 from funkrec.training.checkpoint import Checkpoint, Learnt
+from funkrec.training.plan import Plan
 from funkrec.training.prior_steps import PriorStep
-from funkrec.training.runner import Epoch, Rule, Runner, Shard
+from funkrec.training.runner import Runner, Shard
 
 RUNAWAY = 100  # times the squared error at the start
-BIAS_PRIOR_STRENGTH = 3.0
 PRIOR_STEPS = 10  # in a run, about
-
-
-@dataclass
-class Plan:
-    """What each epoch does. It follows from the options and the data alone."""
-
-    epochs: int
-    seed: int
-    rate: float
-    decay: bool
-    bias_rate_share: float
-    rule: Rule  # the fields that no epoch changes
-    unit: float  # rating units in one unit of the targets
-    starting_loss: float  # a mean squared error that untrained factors could have
-    negatives: int = 0  # pairs an epoch learns as zeros
-
-    def epoch(self, number: int) -> Epoch:
-        rate = self.rate * (1 - number / self.epochs if self.decay else 1)
-        rates = {"rate": rate, "bias_rate": rate * self.bias_rate_share}
-        rule = {"bias_prior_strength": BIAS_PRIOR_STRENGTH} | self.rule | rates
-        return Epoch(rule, self.negatives, (self.seed, number))
 
 
 @dataclass
@@ -60,7 +40,10 @@ def train(
     checkpoint: Checkpoint | None,
     pulls: Sequence[PriorStep],
 ) -> Learnt:
-    """Run the epochs that are still to do, and return the last or the best state."""
+    """Run the epochs that are still to do, and return the last or the best state.
+
+    In fixed point, it may raise `OutOfRange`.
+    """
     learnt = Learnt(runner.users, runner.items)
     if checkpoint:
         checkpoint.resume(learnt)
@@ -74,14 +57,16 @@ def train(
             _run_epochs(plan, runner, history, most)
             if validation:
                 runner.gather()
-                score = validation.measure(runner.users, runner.items)
+                fixed_point.check_factors(runner)
+                score = validation.measure(runner.users.in_floats(), runner.items.in_floats())
                 history[-1][f"validation_{validation.metric}"] = score
                 if validation.epochs_since_best(history) == 0:
-                    learnt.best = runner.users.copy(), runner.items.copy()
+                    learnt.best = runner.users.in_floats(), runner.items.in_floats()
             if checkpoint and checkpoint.is_due():
                 checkpoint.save(learnt, runner.gather)
             progress.show(len(history), f"RMSE {history[-1]['train_rmse']:.4f}")
         runner.gather()
+        fixed_point.check_factors(runner)
         if checkpoint:
             checkpoint.save(learnt, runner.gather)
     return learnt
@@ -103,6 +88,7 @@ def _run_epochs(plan: Plan, runner: Runner, history: list[dict[str, float]], mos
     epochs = [plan.epoch(number) for number in range(len(history), plan.epochs)[:most]]
     for epoch, loss in zip(epochs, runner.run_epochs(epochs), strict=True):
         number, rate = len(history) + 1, epoch.rule["rate"]
+        fixed_point.check_loss(runner, loss, plan)
         first_loss = (history[0]["train_rmse"] / plan.unit) ** 2 if history else 0
         if not (math.isfinite(loss) and loss <= RUNAWAY * max(plan.starting_loss, first_loss)):
             raise diverged(number, plan)

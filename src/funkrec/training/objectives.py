@@ -9,9 +9,9 @@ import numpy as np
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.dense import second_moment
-from funkrec.training.epochs import BIAS_PRIOR_STRENGTH, Plan
 from funkrec.training.factors import other_side
 from funkrec.training.folding import Population, Ridge
+from funkrec.training.plan import BIAS_PRIOR_STRENGTH, Plan
 from funkrec.training.runner import Exposure
 
 STARTING_DEVIATION = 0.015
@@ -119,6 +119,7 @@ class Objective:
             },
             unit=self.unit,
             starting_loss=max(1, mean_square),
+            largest_target=largest,
             negatives=self.negatives_per_rating * len(ratings),
         )
 

@@ -68,18 +68,20 @@ class PriorStep:
 
     def apply(self, shard: Shard, epochs: list[Epoch]) -> None:
         """As far as the prior will shrink the rows in these epochs."""
-        rule, width = epochs[0].rule, shard.factors.shape[1]
+        rule, sample = epochs[0].rule, shard.read(self._sample)
+        width = sample.shape[1]
         rates = [sum(epoch.rule[name] for epoch in epochs) for name in ("rate", "bias_rate")]
         shares = np.multiply(rates, (rule["prior_strength"], rule["bias_prior_strength"])).clip(
             max=1
         )
-        found = self._weights(shard.factors[self._sample], shard.biases[self._sample], self._gain)
+        found = self._weights(sample, shard.biases[self._sample], self._gain)
         weights = padded((found * np.repeat(shares, [width, 1])).T)
         panels, zeros = Panels(weights[:-1]), np.zeros(max(width, 1024), np.float32)
 
         def add(at: slice) -> None:
             features = self._features[at]
-            shard.factors[at] += panels.scores(features, zeros[: len(features)], zeros[:width])
+            steps = panels.scores(features, zeros[: len(features)], zeros[:width])
+            shard.write(at, shard.read(at) + steps)
             shard.biases[at] += np.einsum("rf,f->r", features, weights[-1])
 
         threads = self._threads if len(self._features) > 8 * SAMPLE else 1

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from funkrec import kernels
 from funkrec.core.arrays import aligned, aligned_zeros, checksum, offsets_of, padded_width
 
 Rule = dict[str, Any]
@@ -12,7 +13,7 @@ Rule = dict[str, Any]
 RULE = np.dtype(
     [(name, np.float32) for name in ("rate", "bias_rate", "gain", "offset", "regularization")]
     + [("prior_strength", np.float32), ("bias_prior_strength", np.float32)]
-    + [("nonnegative", np.int32)]
+    + [(name, np.int32) for name in ("nonnegative", "batch", "phase")]
 )
 
 
@@ -54,19 +55,20 @@ class Runner(Protocol):
         """Bring `users` and `items` up to date."""
 
     def scatter(self) -> None:
-        """Take note that `users` and `items` were changed since `gather`."""
+        """Take note that `users` and `items` were changed since `gather`, or set anew."""
 
 
 @dataclass(eq=False)
 class Shard:
     """What is being learnt about the users, or the items, of some consecutive stripes."""
 
-    factors: np.ndarray  # padded to whole cache lines
-    states: np.ndarray  # the fields of `RowState` in `_sgd.pyx`
+    factors: np.ndarray  # padded floats, or 16-bit integers in fixed point
+    states: np.ndarray  # each row's bias, and its share of the prior
     first_row: int
     bounds: np.ndarray  # of every stripe
     pool: np.ndarray  # each row as often as it is to be drawn for negatives, and an end mark
     pool_bounds: np.ndarray
+    floats: np.ndarray | None = None  # whose memory the fixed-point factors have borrowed
 
     @classmethod
     def zeros(cls, rank: int, exposure: Exposure, bounds: np.ndarray) -> "Shard":
@@ -76,6 +78,10 @@ class Shard:
         pool = np.repeat(np.arange(len(slots) + 1, dtype=np.int32), np.append(slots, 1))
         factors = aligned_zeros(len(updates), padded_width(rank))
         return cls(factors, states, 0, bounds, pool, offsets_of(slots)[bounds])
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.factors.dtype == np.int16
 
     @property
     def biases(self) -> np.ndarray:
@@ -93,9 +99,47 @@ class Shard:
         return Shard(self.factors[rows], self.states[rows], int(rows.start), self.bounds, *pool)
 
     def copy(self) -> "Shard":
-        twin = replace(self, factors=aligned_zeros(*self.factors.shape), states=self.states.copy())
-        twin.factors[:] = self.factors
-        return twin
+        factors = aligned_zeros(*self.factors.shape, self.factors.dtype)
+        factors[:] = self.factors
+        return replace(self, factors=factors, states=self.states.copy(), floats=None)
+
+    def to_fixed_point(self, width: int) -> None:
+        """In the same memory, so that training takes no more than its result does."""
+        floats, height = self.factors, len(self.factors)
+        fixed = floats.reshape(-1).view(np.int16)[: height * width].reshape(height, width)
+        kernels.factors.to_fixed_point(floats, fixed)
+        self.factors, self.floats = fixed, floats
+
+    def to_floats(self) -> None:
+        if self.floats is not None:
+            kernels.factors.to_floats(self.factors, self.floats)
+            self.factors, self.floats = self.floats, None
+
+    def clear(self) -> None:
+        """Back to zeros, as floats."""
+        self.to_floats()
+        self.factors[:] = self.biases[:] = 0
+
+    def read(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Some rows as padded floats."""
+        if self.floats is None:
+            return self.factors[rows]
+        fixed = self.factors[rows]
+        floats = aligned_zeros(len(fixed), self.floats.shape[1])
+        kernels.factors.to_floats(fixed, floats)
+        return floats
+
+    def write(self, rows: slice, floats: np.ndarray) -> None:
+        if self.floats is None:
+            self.factors[rows] = floats
+        else:
+            kernels.factors.to_fixed_point(np.require(floats, np.float32, "C"), self.factors[rows])
+
+    def in_floats(self) -> "Shard":
+        """A copy."""
+        if self.floats is None:
+            return self.copy()
+        return replace(self, factors=self.read(slice(None)), states=self.states.copy(), floats=None)
 
     def fingerprint(self) -> int:
         return checksum(self.factors) ^ checksum(self.biases)

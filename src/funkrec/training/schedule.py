@@ -3,12 +3,20 @@
 Block (a, b), of streamed stripe a and held stripe b, belongs to round (a + b) mod S. It needs only
 the two blocks of the round before that share its stripes, so a round's S blocks can run at once.
 Any order that respects this gives the same bits.
+
+In those rounds, every streamed row meets the held stripes in one cyclic order. On dense data, a
+held row then learns to lean on the traces of the stripe before its own. So there an epoch makes
+several passes, each over a part of every block, and the order of the parts differs between blocks.
 """
 
 import numpy as np
 
 from funkrec.data.blocks import Blocks
 
+MOST_PASSES = 4
+PASSES_AT_FULL_DENSITY = 16
+LEAST_PART = 1000  # ratings, on average
+RUNS = 4  # that the kernel interleaves, so parts start at multiples of it
 # The fields of `Task` in `_sgd.pyx`.
 TASK = np.dtype(
     [
@@ -18,8 +26,27 @@ TASK = np.dtype(
 )
 
 
+def passes_for(blocks: Blocks) -> int:
+    size = len(blocks.triplets)
+    density = size / (int(blocks.user_bounds[-1]) * int(blocks.item_bounds[-1]))
+    most = min(size / blocks.stripes**2 / LEAST_PART, MOST_PASSES)
+    return max(int(min(PASSES_AT_FULL_DENSITY * density, most)), 1)
+
+
 def schedule(blocks: Blocks) -> np.ndarray:
-    """An epoch's tasks, in the order that is best for one thread.
+    """An epoch's tasks, pass after pass."""
+    whole, passes = _one_pass(blocks), passes_for(blocks)
+    draws = np.random.PCG64(0).random_raw((passes, len(whole)))
+    parts, lengths = draws.argsort(axis=0), whole["stop"] - whole["start"]
+    tasks = np.tile(whole, (passes, 1))
+    for edge, part in {"start": parts, "stop": parts + 1}.items():
+        inside = np.where(part < passes, lengths * part // passes // RUNS * RUNS, lengths)
+        tasks[edge] = whole["start"] + inside
+    return tasks.ravel()
+
+
+def _one_pass(blocks: Blocks) -> np.ndarray:
+    """Every block, in the order that is best for one thread.
 
     It keeps a streamed stripe in the cache: first for its blocks with a + b >= S, and in a second
     pass for the others.
@@ -54,6 +81,7 @@ def in_squares(blocks: Blocks, tasks: np.ndarray, groups: int) -> list[tuple[int
         for bounds, stripes in zip(group_bounds(blocks, groups), tasks["stripes"].T, strict=True)
     )
     steps = users + items + 1 - groups * (tasks["stripes"].sum(axis=1) >= blocks.stripes)
+    steps += np.arange(len(tasks)) // blocks.stripes**2 * 4 * groups  # the passes follow each other
     order = np.argsort(keys := steps * groups + users, kind="stable")
     squares = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
     return [(users[at[0]], items[at[0]], tasks[at]) for at in squares]

@@ -18,7 +18,7 @@ def start_at_random(shards: tuple[Shard, Shard], objective: Objective) -> None:
 
     def fill(task: tuple[Shard, slice, int]) -> None:
         shard, at, key = task
-        kernels.sgd.fill_uniform(shard.factors[at], at.start, settings.rank, low, high, key)
+        kernels.factors.fill_uniform(shard.factors[at], at.start, settings.rank, low, high, key)
 
     tasks = [
         (shard, at, key)
@@ -66,6 +66,7 @@ def finish(
         with np.errstate(all="ignore"):
             return bool(np.isfinite(np.multiply(piece, unit**0.5, out=piece)).all())
 
+    parallel_map(Shard.to_floats, shards, settings.threads)
     for side, shard in zip(SIDES, shards, strict=True):
         shard.factors[objective.trainset.counts(side).whole == 0] = 0  # still as they were drawn
     flat = [shard.factors.reshape(-1) for shard in shards]

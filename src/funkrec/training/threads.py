@@ -10,7 +10,7 @@ from funkrec.data.blocks import Blocks
 from funkrec.data.ratings import Ratings
 from funkrec.kernels._queue import Queue
 from funkrec.training.runner import Epoch, Exposure, Shard, as_records
-from funkrec.training.schedule import block_numbers, schedule
+from funkrec.training.schedule import block_numbers, passes_for, schedule
 
 WORK_PER_CALL = 1 << 30  # floats of a row per thread: a fraction of a second, so Ctrl-C is heard
 LEAST_WORK = 1 << 21  # that is worth starting a thread for
@@ -83,7 +83,9 @@ class ThreadRunner:
                 )
             )
             for line, epoch in zip(tasks, epochs, strict=True):
-                line["negatives"] = np.rint(epoch.negatives * users * items)
+                line["negatives"] = np.rint(
+                    epoch.negatives * users * items / passes_for(self.blocks)
+                )
                 line["key"] = np.random.PCG64(epoch.seed).random_raw(len(line))
         losses = self.run_tasks(tasks.ravel(), as_records(epochs)).reshape(tasks.shape)
         # fsum is exact, so the total does not depend on how the blocks were grouped.

@@ -8,7 +8,7 @@ constexpr unsigned WARP = 0xffffffff;
 
 struct Rule {
     float rate, bias_rate, gain, offset, regularization, prior_strength, bias_prior_strength;
-    int nonnegative;
+    int nonnegative, batch, phase;
 };
 
 // Some of one row's steps. If the row has several pieces, each leaves its result in a slot.
