@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,6 +58,68 @@ def sequences(name, tags=False):
     )
 
 
+class PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        raise ValueError(f"the file may hold only lists and numbers, and not {module}.{name}")
+
+
+def unpickled(name):
+    with file(name).open("rb") as stream:
+        return PlainUnpickler(stream).load()
+
+
+def log_of(histories, first_user=0, first_time=0):
+    """Each list is a user. The times number the events, since the lists come in order."""
+    users = first_user + np.repeat(np.arange(len(histories)), list(map(len, histories)))
+    return fr.Ratings(users, np.concatenate(histories), times=first_time + np.arange(len(users)))
+
+
+def sessions(name):
+    """Fit on the sessions, and ask with each test prefix for the next item, seen or not."""
+    known, (prefixes, targets) = (unpickled(f"{name}/{n}.txt") for n in ("all_train_seq", "test"))
+    train = log_of(known)
+    history = log_of(prefixes, len(known), len(train.events))
+    test = log_of([[one] for one in targets], len(known), history.times.max() + 1)
+    asking = {"history": history, "exclude_seen": False}
+    return Task(train, test, {"by": "last"}, "mrr@20", asking)
+
+
+def last_steps(histories, **asking):
+    """Each history is a list of baskets, whose last one is the test. The times number them."""
+    rows = [
+        (user, item, step, step == len(baskets) - 1)
+        for user, baskets in enumerate(histories)
+        for step, basket in enumerate(baskets)
+        for item in basket
+    ]
+    users, items, steps, is_last = np.array(rows).T
+    parts = [fr.Ratings(users[at], items[at], times=steps[at]) for at in (is_last == 0, is_last == 1)]
+    return Task(*parts, {"by": "last"}, asking=asking)
+
+
+def baskets():
+    histories = json.loads(file("tafeng_merged.json").read_text()).values()
+    return last_steps(histories, exclude_seen=False)
+
+
+def films_in_order():
+    parts = unpickled("ml-1m/dataset.pkl")
+    return last_steps(
+        [[item] for part in ("train", "val", "test") for item in parts[part][user]]
+        for user in parts["train"]
+    )
+
+
+def copies_of(original, count):
+    """Side by side, with ids of their own: a large catalogue with a real long tail."""
+
+    def copied(part):
+        sides = ([count * ids + n for n in range(count)] for ids in (part.users, part.items))
+        return fr.Ratings(*map(np.concatenate, sides))
+
+    return Task(copied(original.train), copied(original.test), original.validation, original.metric)
+
+
 def online_retail():
     rows = pd.read_csv(
         file("onlineretail.csv"), dtype={"StockCode": str}, parse_dates=["InvoiceDate"]
@@ -84,10 +147,17 @@ TASKS = {
     "Sports, with tags": lambda: sequences("Sports_and_Outdoors", True),
     "Toys": lambda: sequences("Toys_and_Games"),
     "Toys, with tags": lambda: sequences("Toys_and_Games", True),
+    "MovieLens 1M, next item": films_in_order,
+    "Diginetica, MRR@20": lambda: sessions("diginetica"),
+    "Yoochoose 1/64, MRR@20": lambda: sessions("yoochoose1_64"),
+    "Nowplaying, MRR@20": lambda: sessions("Nowplaying"),
+    "Tmall, MRR@20": lambda: sessions("Tmall"),
+    "Ta-Feng, next basket": baskets,
     "MovieTweetings, by time": lambda: by_time(tweets()),
     "Online Retail, by time": lambda: by_time(online_retail()),
     "MovieLens 100K, at random": lambda: Task(*real_split("MovieLens 100K"), {"test_size": 0.1}),
     "MovieLens 1M, at random": lambda: Task(*real_split("MovieLens 1M"), {"test_size": 0.1}),
+    "Eight copies of Gowalla @20": lambda: copies_of(task("Gowalla @20"), 8),
 }
 
 

@@ -76,7 +76,8 @@ class Scoring(NamedTuple):
         if not searcher or (is_cold is not None and is_cold.all()):
             return rank(self.scorer(rank_by), query, width, n, choice, exclude_seen, threads)
         if is_cold is None:
-            vectors_of, n = partial(model._query_vectors, rank_by=rank_by), min(n, width)
+            vectors_of = partial(model._query_vectors, rank_by=rank_by, of_seen=not exclude_seen)
+            n = min(n, width)
             return search.best(searcher, query, vectors_of, n, choice, exclude_seen, threads)
         best, scores = no_lists(len(query), min(n, width))
         best[:] = -1

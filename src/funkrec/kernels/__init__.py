@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from funkrec.kernels import _search as search  # noqa: F401
     from funkrec.kernels import _sgd as sgd  # noqa: F401
     from funkrec.kernels import _softmax as softmax  # noqa: F401
+    from funkrec.kernels import _sparse_search as sparse_search  # noqa: F401
 
 
 @cache
@@ -59,6 +60,7 @@ def __getattr__(name: str) -> Any:
         "search",
         "sgd",
         "softmax",
+        "sparse_search",
     ):
         raise AttributeError(name)
     return globals().setdefault(name, load(name))

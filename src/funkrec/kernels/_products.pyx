@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from libc.math cimport copysignf, fabsf, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from funkrec.kernels.common cimport saturated
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
 from funkrec.kernels.vector cimport LINE, prefetch, prefetch_row
 
@@ -116,13 +116,11 @@ def add_saturated(const float[:, ::1] sums, float gain, float[:, :] scores):
     cdef Py_ssize_t line, n
     cdef const float* total
     cdef float* score
-    cdef float size
     with nogil:
         for line in range(sums.shape[0]):
             total, score = &sums[line, 0], &scores[line, 0]
             for n in range(sums.shape[1]):
-                size = sqrtf(fabsf(total[n]) + <float>1) - <float>1
-                score[n] += copysignf(gain * size, total[n])
+                score[n] += saturated(total[n], gain)
 
 
 def product(

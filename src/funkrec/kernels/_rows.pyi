@@ -22,3 +22,14 @@ def solve(
 ) -> None: ...
 def add_overlaps(basis: ndarray, block: ndarray, overlaps: ndarray) -> None: ...
 def subtract_parts(basis: ndarray, overlaps: ndarray, block: ndarray) -> None: ...
+def solve_short(
+    offsets: ndarray,
+    columns: ndarray,
+    targets: ndarray,
+    features: ndarray,
+    column_offsets: ndarray,
+    growth: ndarray,
+    pull: ndarray,
+    longest: int,
+    solutions: ndarray,
+) -> None: ...

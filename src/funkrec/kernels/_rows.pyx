@@ -8,8 +8,8 @@ from libc.string cimport memcpy, memset
 
 from funkrec.kernels.common cimport near_normal, random_bits
 from funkrec.kernels.vector cimport (
-    LANES, LINE, dot, flush_denormals, prefetch, prefetch_row, restore_denormals, vec, vfma, vload,
-    vmul, vsplat, vstore
+    LANES, LINE, dot, flush_denormals, partial_dot, prefetch, prefetch_row, qstore,
+    restore_denormals, vec, vfma, vload, vmul, vsplat, vstore, vsums
 )
 
 cdef float RELAXATION = 1.7
@@ -21,6 +21,7 @@ ctypedef fused real:
 cdef enum:
     AHEAD = 48
     BATCH = 64  # of a row's entries gathered at a time, so that they stay in the first cache
+    DEFAULT_WIDTH = 80  # of 64 factors and a bias
     DESCENT_SWEEPS = 50
     TILE = 8  # lines of a Gram matrix summed in registers
 
@@ -291,9 +292,81 @@ def solve(
                     problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
                     &solutions[row, 0], own_pull, row_floors, row_key, 32
                 )
+            elif width == DEFAULT_WIDTH:
+                solve_row(
+                    problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
+                    &solutions[row, 0], own_pull, row_floors, row_key, DEFAULT_WIDTH
+                )
             else:
                 solve_row(
                     problem, offsets[row], offsets[row + 1], row_weights[row], row_scales[row],
                     &solutions[row, 0], own_pull, row_floors, row_key, width
                 )
         restore_denormals(mode)
+
+
+cdef inline void solve_short_row(
+    Problem problem, int64_t start, Py_ssize_t size, const float* growth, float* solution,
+    Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t n, m, k, side = (size + LINE) // LINE * LINE
+    cdef const int32_t* own = problem.columns + start
+    cdef float* variances = problem.batch
+    cdef float* scaled = variances + width
+    cdef const float* feature
+    cdef System system = problem.system
+    cdef vec[4] sums
+    for n in range(size):
+        prefetch_row(problem.features + own[n] * width, width)
+    for k in range(width):
+        variances[k] = 1 / (1 + size * growth[k])
+        solution[k] = size * problem.pull[k] * variances[k]
+    memset(system.matrix, 0, size * side * sizeof(float))
+    memset(system.right, 0, side * sizeof(float))
+    for n in range(size):
+        feature = problem.features + own[n] * width
+        for k in range(width // LANES):
+            vstore(scaled + k * LANES, vmul(vload(feature + k * LANES), vload(variances + k * LANES)))
+        for m in range(n // 4, (size + 3) // 4):
+            for k in range(4):
+                sums[k] = partial_dot(
+                    scaled, problem.features + own[min(4 * m + k, size - 1)] * width, width
+                )
+            qstore(system.matrix + n * side + 4 * m, vsums(sums))
+        system.matrix[n * side + n] += 1
+        system.right[n] = problem.targets[start + n] - problem.column_offsets[own[n]]
+        system.right[n] -= dot(feature, solution, width)
+    system.size = size
+    solve_exactly(system, problem.errors, side)
+    memset(scaled, 0, width * sizeof(float))
+    for n in range(size):
+        add_scaled(scaled, problem.features + own[n] * width, problem.errors[n], 0, width)
+    for k in range(width):
+        solution[k] += scaled[k] * variances[k]
+
+
+def solve_short(
+    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] targets,
+    const float[:, ::1] features, const float[::1] column_offsets, const float[::1] growth,
+    const float[::1] pull, Py_ssize_t longest, float[:, ::1] solutions
+):
+    """The same for rows of up to so many entries, if the precision is 1 + entries * a diagonal.
+
+    By Woodbury's identity, a row then takes one equation for each of its entries.
+    """
+    cdef Py_ssize_t row, size, width = features.shape[1], most = (longest + LINE) // LINE * LINE
+    cdef float[::1] scratch = np.empty((most + 3) * most + 2 * width + LINE, np.float32)
+    cdef float* work = &scratch[0] + (-<size_t>&scratch[0] // sizeof(float)) % LINE
+    cdef Problem problem = Problem(
+        &columns[0], &targets[0], &features[0, 0], &column_offsets[0], NULL, NULL, NULL, &pull[0],
+        work, work + (most + 3) * most, System(work + 3 * most, work + most, work + 2 * most, 0)
+    )
+    with nogil:
+        for row in range(solutions.shape[0]):
+            size = offsets[row + 1] - offsets[row]
+            if size <= longest and width == DEFAULT_WIDTH:
+                solve_short_row(
+                    problem, offsets[row], size, &growth[0], &solutions[row, 0], DEFAULT_WIDTH
+                )
+            elif size <= longest:
+                solve_short_row(problem, offsets[row], size, &growth[0], &solutions[row, 0], width)

@@ -50,6 +50,28 @@ def predict_pairs(
             predictions[n] = mean + total
 
 
+def dots_at(
+    const float[:, :, :] vectors, const float[:, :] rows, const int32_t[:, ::1] wanted,
+    float[:, :, ::1] dots
+):
+    """For each kind of vector and each query: the dot products with the query's wanted rows."""
+    cdef Py_ssize_t query, kind, n, k, rank = rows.shape[1], whole = rank - rank % LANES
+    cdef const float* row
+    cdef const float* vector
+    cdef float total
+    with nogil:
+        for query in range(wanted.shape[0]):
+            for n in range(wanted.shape[1]):
+                prefetch_row(&rows[wanted[query, min(n + 8, wanted.shape[1] - 1)], 0], rank)
+                row = &rows[wanted[query, n], 0]
+                for kind in range(vectors.shape[0]):
+                    vector = &vectors[kind, query, 0]
+                    total = dot(vector, row, whole) if whole else 0
+                    for k in range(whole, rank):
+                        total += vector[k] * row[k]
+                    dots[kind, query, n] = total
+
+
 def fill_panels(const float[:, :] factors, float[:, :, ::1] panels):
     """Rearrange rows of factors, each in one piece, as panels."""
     cdef Py_ssize_t item, k

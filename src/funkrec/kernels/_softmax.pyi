@@ -1,11 +1,13 @@
 from numpy import ndarray
 
-def loss_and_slopes(
+def loss_and_gradients(
     features: ndarray,
-    weights: ndarray,
+    contexts: ndarray,
+    coefficients: ndarray,
+    is_free: ndarray,
     gain: float,
     saturating: int,
     is_open: ndarray,
     targets: ndarray,
-    by_weight: ndarray,
-) -> tuple[float, float]: ...
+    gradients: ndarray,
+) -> float: ...

@@ -1,14 +1,28 @@
-"""The loss of a blend's weights on some users' candidates, and its slopes."""
+"""The loss of a blend's weights on some users' candidates, and its gradient."""
 
 import numpy as np
 
-from libc.math cimport INFINITY, expf, fabsf, logf, sqrtf
-from libc.stdint cimport uint8_t
+from libc.math cimport INFINITY, fabsf, logf, sqrtf
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
 
-from funkrec.kernels.vector cimport LANES, dot
+from funkrec.kernels.common cimport bits_of
+from funkrec.kernels.vector cimport LANES, dot, vec, vfma, vload, vsplat, vstore
 
 cdef enum:
-    LOWEST = -50  # score, below the best one's
+    MOST_EXPONENT = 30  # as in `softmax.py`
+    LEAST_EXPONENT = -50
+
+
+cdef inline float exponential(float x) noexcept nogil:
+    """To five digits, in a form that the compiler can work out for many numbers at once."""
+    x = min(max(x, <float>LEAST_EXPONENT), <float>MOST_EXPONENT) * <float>1.44269504
+    cdef int32_t whole = <int32_t>(x + <float>127.5), bits = whole << 23
+    cdef float power, rest = (x - (whole - 127)) * <float>0.69314718
+    cdef float series = <float>(1 / 24.0) + rest * <float>(1 / 120.0)
+    series = <float>0.5 + rest * (<float>(1 / 6.0) + rest * series)
+    memcpy(&power, &bits, sizeof(power))
+    return power * (<float>1 + rest * (<float>1 + rest * series))
 
 
 cdef inline float dot_of_any_size(const float* a, const float* b, Py_ssize_t size) noexcept nogil:
@@ -19,57 +33,97 @@ cdef inline float dot_of_any_size(const float* a, const float* b, Py_ssize_t siz
     return total
 
 
-def loss_and_slopes(
-    const float[:, :, ::1] features, const float[:, :] weights, float gain, Py_ssize_t saturating,
-    const uint8_t[:, ::1] is_open, const float[:, ::1] targets, float[:, ::1] by_weight
+cdef inline void mix(
+    const float* lines, const float* weights, Py_ssize_t count, Py_ssize_t size, float* sums
+) noexcept nogil:
+    cdef Py_ssize_t v, n, line
+    cdef vec total
+    for v in range(size // LANES):
+        total = vsplat(0)
+        for line in range(count):
+            total = vfma(vsplat(weights[line]), vload(lines + line * size + v * LANES), total)
+        vstore(sums + v * LANES, total)
+    for n in range(size - size % LANES, size):
+        sums[n] = 0
+        for line in range(count):
+            sums[n] += weights[line] * lines[line * size + n]
+
+
+cdef inline float highest(const float* values, Py_ssize_t size) noexcept nogil:
+    """Integers in the same order stand in, whose maximum the compiler may take in any order."""
+    cdef int32_t bits, most = -0x7FFFFFFF
+    cdef float value
+    cdef Py_ssize_t n
+    for n in range(size):
+        bits = bits_of(values[n])
+        most = max(most, bits ^ (bits >> 31 & 0x7FFFFFFF))
+    most ^= most >> 31 & 0x7FFFFFFF
+    memcpy(&value, &most, sizeof(value))
+    return value
+
+
+def loss_and_gradients(
+    const float[:, :, ::1] features, const float[:, ::1] contexts, const float[:, ::1] coefficients,
+    const uint8_t[::1] is_free, float gain, Py_ssize_t saturating, const uint8_t[:, ::1] is_open,
+    const float[:, ::1] targets, float[:, ::1] gradients
 ):
-    """The cross-entropy and its slope in the gain's logarithm. Fills in those in the weights.
+    """The cross-entropy. Each user's gradient is in the coefficients, and the gain's logarithm.
 
     Features are users x terms x candidates. The first so many terms add up before they saturate.
     """
-    cdef Py_ssize_t user, term, n, size = features.shape[2]
-    cdef float[:, ::1] room = np.empty((4, size), np.float32)
+    cdef Py_ssize_t user, term, n, k, terms = features.shape[1], size = features.shape[2]
+    cdef Py_ssize_t width = contexts.shape[1]
+    cdef float[:, ::1] room = np.ones((7, max(size, terms)), np.float32)
     cdef float* evidence = &room[0, 0]
     cdef float* slopes = &room[1, 0]
     cdef float* scores = &room[2, 0]
     cdef float* errors = &room[3, 0]
-    cdef float* sums
-    cdef const float* line
+    cdef float* weights = &room[4, 0]
+    cdef float* masked = &room[5, 0]
+    cdef const float* ones = &room[6, 0]
+    cdef const float* lines
     cdef const float* target
-    cdef float weight, root, best, total, mass
-    cdef double loss = 0, by_gain = 0
+    cdef const uint8_t* own_open
+    cdef float root, best, total, mass, slope
+    cdef double loss = 0
     with nogil:
         for user in range(features.shape[0]):
-            target = &targets[user, 0]
-            for n in range(size):
-                evidence[n] = scores[n] = 0
-            for term in range(features.shape[1]):
-                line, weight = &features[user, term, 0], weights[user, term]
-                sums = evidence if term < saturating else scores
-                for n in range(size):
-                    sums[n] += weight * line[n]
+            lines, target, own_open = &features[user, 0, 0], &targets[user, 0], &is_open[user, 0]
+            for term in range(terms):
+                total = 0
+                for k in range(width):
+                    total += coefficients[term, k] * contexts[user, k]
+                weights[term] = total
+            for term in range(terms):
+                masked[term] = exponential(weights[term])
+            for term in range(terms):
+                weights[term] = weights[term] if is_free[term] else masked[term]
+            mix(lines, weights, saturating, size, evidence)
+            mix(lines + saturating * size, weights + saturating, terms - saturating, size, scores)
             for n in range(size):
                 root = sqrtf(<float>1 + fabsf(evidence[n]))
                 evidence[n] *= gain / (<float>1 + root)
                 slopes[n] = <float>0.5 * gain / root
                 scores[n] += evidence[n]
-
-            best, total, mass = -INFINITY, 0, 0
             for n in range(size):
-                if is_open[user, n] and scores[n] > best:
-                    best = scores[n]
+                masked[n] = scores[n] + (<float>0 if own_open[n] else <float>-INFINITY)
+
+            best = highest(masked, size)
             for n in range(size):
                 scores[n] -= best
-                errors[n] = expf(max(scores[n], <float>LOWEST)) if is_open[user, n] else 0
-                total += errors[n]
-                mass += target[n]
+                errors[n] = exponential(masked[n] - best)
+            total, mass = dot_of_any_size(errors, ones, size), dot_of_any_size(target, ones, size)
             loss += mass * logf(total) - dot_of_any_size(target, scores, size)
 
             for n in range(size):
                 errors[n] = errors[n] * (mass / total) - target[n]
                 slopes[n] *= errors[n]
-            by_gain += dot_of_any_size(errors, evidence, size)
-            for term in range(features.shape[1]):
-                sums = slopes if term < saturating else errors
-                by_weight[user, term] = dot_of_any_size(sums, &features[user, term, 0], size)
-    return loss, by_gain
+            gradients[user, terms * width] = dot_of_any_size(errors, evidence, size)
+            for term in range(terms):
+                slope = dot_of_any_size(
+                    slopes if term < saturating else errors, lines + term * size, size
+                )
+                slope *= <float>1 if is_free[term] else weights[term]
+                for k in range(width):
+                    gradients[user, term * width + k] = slope * contexts[user, k]
+    return loss

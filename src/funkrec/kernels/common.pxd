@@ -1,4 +1,6 @@
+from libc.math cimport copysignf, fabsf, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 
 cdef extern from "system.h" nogil:
@@ -39,6 +41,16 @@ cdef inline float near_normal(uint64_t bits) noexcept nogil:
 
 cdef inline int64_t below(uint32_t bits, int64_t limit) noexcept nogil:
     return (<uint64_t>bits * <uint64_t>limit) >> 32
+
+
+cdef inline int32_t bits_of(float value) noexcept nogil:
+    cdef int32_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits
+
+
+cdef inline float saturated(float total, float gain) noexcept nogil:
+    return copysignf(gain * (sqrtf(fabsf(total) + <float>1) - <float>1), total)
 
 
 ctypedef fused key_t:

@@ -2,7 +2,9 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
+
+from funkrec.kernels.common cimport bits_of
 
 ctypedef struct Best:
     float* scores
@@ -54,9 +56,7 @@ cdef enum:
 
 cdef inline uint32_t bin_of(float score) noexcept nogil:
     """A positive float's bits rise with it."""
-    cdef uint32_t bits
-    memcpy(&bits, &score, 4)
-    return bits >> 20
+    return bits_of(score) >> 20
 
 
 cdef inline void keep_best(

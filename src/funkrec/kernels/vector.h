@@ -27,13 +27,27 @@
 #ifdef __GNUC__
 #define prefetch(address) __builtin_prefetch(address)
 #define prefetch_to_write(address) __builtin_prefetch(address, 1)
-#elif defined(_M_X64)
-#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
-#define prefetch_to_write(address) prefetch(address)
+#define lowest_bit __builtin_ctz
 #else
 #include <intrin.h>
+#ifdef _M_X64
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#else
 #define prefetch(address) __prefetch(address)
-#define prefetch_to_write(address) prefetch(address)
+#endif
+#define prefetch_to_write prefetch
+OPERATION int lowest_bit(unsigned bits) {
+    unsigned long place;
+    _BitScanForward(&place, bits);
+    return place;
+}
+#endif
+
+/* Of a mask with a bit for each lane. */
+#if LANES > 4
+#define count_bits _mm_popcnt_u32
+#else
+OPERATION int count_bits(unsigned bits) { return 0x4332322132212110ULL >> 4 * bits & 15; }
 #endif
 
 OPERATION void qscatter(float *const *to, quad a) {

@@ -13,9 +13,12 @@ cdef extern from "vector.h" nogil:
     vec vnonnegative(vec a)
     float vsum(vec a)
     unsigned vabove(vec a, vec b)  # a bit for each lane
+    int count_bits(unsigned lanes)
+    int lowest_bit(unsigned lanes)
     ctypedef struct quad:
         pass
     quad qmake(float a, float b, float c, float d)
+    quad qload(const float* source)
     quad qsplat(float a)
     void qstore(float* target, quad a)
     void qscatter(float** targets, quad a)
@@ -26,6 +29,7 @@ cdef extern from "vector.h" nogil:
     quad qmul(quad a, quad b)
     quad qdiv(quad a, quad b)
     quad qfma(quad a, quad b, quad c)
+    quad qsums(const quad* four)
     quad vsums(const vec* four)
     vec xproducts(vec a, vec b)  # two of which add up to each word, a 32-bit integer
     vec xadd_products(vec a, vec b, vec sums)
@@ -42,12 +46,16 @@ cdef enum:
     LINE = 16  # floats in a cache line: every row is padded to a multiple of it
 
 
-cdef inline float dot(const float* a, const float* b, Py_ssize_t width) noexcept nogil:
+cdef inline vec partial_dot(const float* a, const float* b, Py_ssize_t width) noexcept nogil:
     cdef vec total = vmul(vload(a), vload(b))
     cdef Py_ssize_t k
     for k in range(1, width // LANES):
         total = vfma(vload(a + k * LANES), vload(b + k * LANES), total)
-    return vsum(total)
+    return total
+
+
+cdef inline float dot(const float* a, const float* b, Py_ssize_t width) noexcept nogil:
+    return vsum(partial_dot(a, b, width))
 
 
 cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:

@@ -23,11 +23,13 @@ OPERATION unsigned vabove(vec a, vec b) {
     return vaddvq_u32(vandq_u32(vcgtq_f32(a, b), vld1q_u32(bits)));
 }
 
+#define qload vload
 #define qsplat vsplat
 #define qstore vstore
 #define qadd vadd
 #define qmul vmul
 #define qfma vfma
+#define qsums vsums
 OPERATION quad qsub(quad a, quad b) { return vsubq_f32(a, b); }
 OPERATION quad qdiv(quad a, quad b) { return vdivq_f32(a, b); }
 OPERATION quad qmake(float a, float b, float c, float d) {

@@ -25,11 +25,13 @@ OPERATION unsigned vabove(vec a, vec b) {
     return bits;
 }
 
+#define qload vload
 #define qsplat vsplat
 #define qstore vstore
 #define qadd vadd
 #define qmul vmul
 #define qfma vfma
+#define qsums vsums
 OPERATION quad qsub(quad a, quad b) { EACH(lane, 4, a.lane[i] - b.lane[i]); }
 OPERATION quad qdiv(quad a, quad b) { EACH(lane, 4, a.lane[i] / b.lane[i]); }
 OPERATION quad qmake(float a, float b, float c, float d) { return (quad){{a, b, c, d}}; }

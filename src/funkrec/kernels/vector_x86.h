@@ -42,6 +42,7 @@ OPERATION vec vmul(vec a, vec b) { return WIDE(mul_ps)(a, b); }
 OPERATION vec vnonnegative(vec a) { return WIDE(max_ps)(vsplat(0), a); }
 
 OPERATION quad qmake(float a, float b, float c, float d) { return _mm_setr_ps(a, b, c, d); }
+OPERATION quad qload(const float *from) { return _mm_loadu_ps(from); }
 OPERATION quad qsplat(float a) { return _mm_set1_ps(a); }
 OPERATION void qstore(float *to, quad a) { _mm_storeu_ps(to, a); }
 OPERATION quad qadd(quad a, quad b) { return _mm_add_ps(a, b); }
@@ -80,6 +81,11 @@ OPERATION quad vsums(const vec *v) {
     vec ab = vadd(WIDE(unpacklo_ps)(v[0], v[1]), WIDE(unpackhi_ps)(v[0], v[1]));
     vec cd = vadd(WIDE(unpacklo_ps)(v[2], v[3]), WIDE(unpackhi_ps)(v[2], v[3]));
     return folded(vadd(WIDE(shuffle_ps)(ab, cd, 0x44), WIDE(shuffle_ps)(ab, cd, 0xee)));
+}
+OPERATION quad qsums(const quad *v) {
+    quad ab = qadd(_mm_unpacklo_ps(v[0], v[1]), _mm_unpackhi_ps(v[0], v[1]));
+    quad cd = qadd(_mm_unpacklo_ps(v[2], v[3]), _mm_unpackhi_ps(v[2], v[3]));
+    return qadd(_mm_movelh_ps(ab, cd), _mm_movehl_ps(cd, ab));
 }
 OPERATION quad qload_thirds(const float *from) { return _mm_shuffle_ps(_mm_loadu_ps(from), _mm_loadu_ps(from + 6), 0xcc); }
 OPERATION quad two_pairs(const float *a, const float *b) {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import LINE
+from funkrec.core.arrays import LINE, aligned_zeros
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.panels import Panels
 
@@ -12,7 +12,7 @@ LINES = 192
 
 
 def times_transposed(left: np.ndarray, right: np.ndarray, threads: int | None) -> np.ndarray:
-    product = np.zeros((len(left), len(right)), np.float32)
+    product = aligned_zeros(len(left), len(right))
     _add_product(left, right, product, threads)
     return product
 

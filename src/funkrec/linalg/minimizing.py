@@ -9,19 +9,39 @@ import numpy as np
 
 ENOUGH_DESCENT = 1e-4  # of what the slope promises
 MOST_HALVINGS = 20
+FRESH_HESSIAN_AT = 0, 3  # steps
+LONGEST_STEP = 2.0  # along any axis
+
+
+def inverse_of(matrix: np.ndarray) -> np.ndarray:
+    """By Gauss-Jordan elimination, since LAPACK's bits may depend on its threads at this size."""
+    inverse = matrix + np.diag(1e-5 * np.diag(matrix))
+    for k in range(len(inverse)):
+        pivot, column = 1 / inverse[k, k], inverse[:, k].copy()
+        inverse[:, k], inverse[k, k] = 0, 1
+        row = inverse[k] * pivot
+        inverse -= np.outer(column, row)
+        inverse[k] = row
+    return inverse
 
 
 def minimize(
     objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    hessian: Callable[[np.ndarray], np.ndarray],
     point: np.ndarray,
     most_steps: int,
     tolerance: float,
 ) -> np.ndarray:
-    """The objective gives the loss and its gradient. It stops once the loss hardly falls."""
+    """The objective gives the loss and its gradient. It stops once the loss hardly falls.
+
+    A positive definite estimate of the Hessian starts the search off, and again after a few steps.
+    """
     loss, gradient = objective(point)
-    inverse = np.eye(len(point)) / (np.linalg.norm(gradient) or 1)  # of the Hessian, roughly
     for number in range(most_steps):
-        step = -inverse @ gradient
+        if number in FRESH_HESSIAN_AT:
+            inverse = inverse_of(hessian(point))
+        step = -np.einsum("ij,j->i", inverse, gradient)
+        step /= max(np.abs(step).max() / LONGEST_STEP, 1)
         for _ in range(MOST_HALVINGS):
             new_loss, new_gradient = objective(point + step)
             if new_loss <= loss + ENOUGH_DESCENT * (gradient @ step):
@@ -34,8 +54,7 @@ def minimize(
         if fall <= tolerance * abs(loss):
             break
         if (curvature := step @ change) > 0:
-            inverse *= max(curvature / (change @ inverse @ change), number > 0)
-            turn = np.eye(len(point)) - np.outer(step, change) / curvature
-            inverse = np.einsum("ij,kj->ik", np.einsum("ij,jk->ik", turn, inverse), turn)
-            inverse += np.outer(step, step) / curvature
+            turned = np.einsum("ij,j->i", inverse, change) / curvature
+            inverse += np.outer(step, step) * ((1 + change @ turned) / curvature)
+            inverse -= np.outer(step, turned) + np.outer(turned, step)
     return point

@@ -51,19 +51,19 @@ class ItemRows:
     """
 
     def __init__(self, *blocks: Rows) -> None:
-        self._blocks = blocks
+        self.blocks = blocks
         self._changed = reduce(np.union1d, [block.changed_places for block in blocks])
 
     @property
     def is_compact(self) -> bool:
-        return all(block.is_compact for block in self._blocks)
+        return all(block.is_compact for block in self.blocks)
 
     @property
     def whole(self) -> np.ndarray:
         return self._at(slice(None))
 
     def _at(self, items: np.ndarray | slice) -> np.ndarray:
-        parts = [block[items] for block in self._blocks]
+        parts = [block[items] for block in self.blocks]
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     @cached_property
@@ -75,7 +75,7 @@ class ItemRows:
     ) -> np.ndarray:
         """As `Panels.scores`, for a slice of all, some indices, or a line of them for each."""
         if isinstance(items, slice):
-            panels = [block.from_base(Panels) for block in self._blocks]
+            panels = [block.from_base(Panels) for block in self.blocks]
             scores = _scores(panels, queries, offsets, item_offsets)
             if len(changed := self._changed):
                 own = item_offsets[changed]
@@ -83,7 +83,7 @@ class ItemRows:
             return scores
         if items.ndim == 1:
             return Panels(self._at(items)).scores(queries, offsets, item_offsets[items])
-        if len(self._blocks) == 1 and self.is_compact:
+        if len(self.blocks) == 1 and self.is_compact:
             rows, places = self.whole, items.ravel()
         else:
             items_used, places = distinct(items.ravel())

@@ -51,6 +51,18 @@ class Rows(Generic[Scalar]):
         """The rows that are neither the base's nor zeros after it."""
         return self._places
 
+    def apart(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The base, the other rows, and each row's place: in the base, or from -1 down among those.
+
+        Without any other rows, there are no places.
+        """
+        base, zeros = self.from_base(np.asarray), np.zeros((1, *self.shape[1:]), self._base.dtype)
+        if self.is_compact:
+            return base, zeros, None
+        places = np.arange(len(self), dtype=np.int32)
+        places[len(base) :], places[self._places] = -1, -2 - np.arange(len(self._places))
+        return base, np.concatenate([zeros, self._changed]), places
+
     def from_base(self, make: Callable[[np.ndarray], Made]) -> Made:
         """What is made of the rows before any changed. It is made once, for all later versions."""
         if make not in self._from_base:

@@ -72,7 +72,7 @@ class FactorModel(Model):
     def item_vectors(self) -> np.ndarray:
         return self.state.item_factors.whole
 
-    def _query_vectors(self, query: Query, rank_by: str) -> QueryVectors:
+    def _query_vectors(self, query: Query, rank_by: str, of_seen: bool = True) -> QueryVectors:
         """Each person's factors and bias."""
         if query.users is not None:
             return QueryVectors(

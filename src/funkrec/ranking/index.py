@@ -24,11 +24,10 @@ class QueryVectors(NamedTuple):
     history_weights: Sequence[CSR] = ()  # for each matrix, the weights of its rows
     bonuses: CSR | None = None
 
-    def take(self, at: slice) -> "QueryVectors":
-        rows = np.arange(at.start, at.stop, dtype=np.int32)
+    def take(self, rows: np.ndarray) -> "QueryVectors":
         weights = [one.take(rows) for one in self.history_weights]
         bonuses = None if self.bonuses is None else self.bonuses.take(rows)
-        return QueryVectors(self.vectors[at], self.offsets[at], weights, bonuses)
+        return QueryVectors(self.vectors[rows], self.offsets[rows], weights, bonuses)
 
 
 @dataclass(frozen=True, eq=False)

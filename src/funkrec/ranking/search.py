@@ -17,6 +17,7 @@ from funkrec.ranking.gpu import GpuSearch
 from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import GATHERED_SHARE, Best, no_lists
+from funkrec.ranking.sparse_search import ItemSummaries, SparseSearch
 
 FEWEST_FOR_GPU = 64  # people: for fewer, the trip takes longer than the work
 FEWEST_TO_SORT_FOR = 256  # people, after an update has made the sorted items stale
@@ -29,6 +30,8 @@ BATCH_SCORES = 1 << 28  # that a thread works out if it can rule out none: Ctrl-
 class Search:
     index: Index
     device: Device
+    # What gives the summaries, if indexes that differ only in their gain share them.
+    shared_summaries: Callable[[], ItemSummaries] | None = None
 
     def searcher_for(self, people: int, choice: Filter) -> Any:
         """What suits this question, or None where scoring candidates or everything is as quick."""
@@ -38,9 +41,14 @@ class Search:
             return self.on_gpu
         if choice.allowed is not None and GATHERED_SHARE * len(choice.allowed) <= self.index.width:
             return None
-        if people < FEWEST_TO_SORT_FOR and not self.index.rows.is_compact:
-            return None
-        return self.on_cpu if self.index.is_dense else None
+        if not self.index.is_dense:
+            return self.sparse
+        return self.on_cpu if people >= FEWEST_TO_SORT_FOR or self.index.rows.is_compact else None
+
+    @cached_property
+    def sparse(self) -> SparseSearch:
+        shared = self.shared_summaries
+        return SparseSearch(self.index, shared() if shared else ItemSummaries(self.index))
 
     @cached_property
     def on_gpu(self) -> GpuSearch:

@@ -1,15 +1,17 @@
 """The ranking factors as a signal."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.whitened import WhitenedRegression, Whitening
 from funkrec.signals.base import Learnt, Signal
 from funkrec.signals.log import Delta, Log
-from funkrec.training.folding import FoldIn, Population, Ridge
+from funkrec.training.folding import FoldIn, Population
 from funkrec.training.objectives import Ranking
 
 RIDGE_PARTS = "precision", "scaled_precision", "pull"
@@ -44,6 +46,16 @@ class Factors(Signal):
         return learnt
 
 
+@dataclass(frozen=True)
+class _Solver:
+    whitening: Whitening
+
+    def solver(self, state: Any, columns: Any) -> Callable[[CSR], np.ndarray]:
+        factors, biases = (part[columns] for part in state.side("item"))
+        features = np.column_stack([factors, np.ones(len(factors), np.float32)])
+        return WhitenedRegression(self.whitening, features, state.global_mean + biases).solve
+
+
 class UserFactors:
     """Gives the factors of users with some preferences."""
 
@@ -52,9 +64,9 @@ class UserFactors:
         parts = [learnt.notes[name] for name in RIDGE_PARTS]
         if [part.shape for part in parts] != [(size, size), (size, size), (size,)]:
             raise ValueError("the model is damaged: its blend does not fit its factors")
-        population = Population(model.state, model.trainset, math.inf)
-        ridge = Ridge("user", population, np.asarray, parts[0], parts[1], parts[2], model.threads)
-        self._fold_in = FoldIn(ridge, model.state)
+        if not (np.isfinite(parts[1]).all() and (np.diag(parts[0]) > 0).all()):
+            raise ValueError("the model is damaged: its blend's regression has no solution")
+        self._fold_in = FoldIn(_Solver(Whitening(*parts)), model.state)
 
     def __call__(self, preferences: CSR) -> np.ndarray:
         return self._fold_in(preferences)[:, :-1]

@@ -19,12 +19,14 @@ from funkrec.training.factors import Factors, other_side
 PriorMeans = Callable[[CSR, Any, Any], np.ndarray]
 
 
-class Folding(Protocol):
+class NewRows(Protocol):
     """A solution is a row's factors and then its bias."""
 
     def solver(self, state: Any, columns: Any) -> Callable[[CSR], np.ndarray]:
         """What gives the solutions of new rows, from their values over some of the other side."""
 
+
+class Folding(NewRows, Protocol):
     def after(self, before: Any, state: Any, delta: Delta) -> np.ndarray:
         """The solutions of rows that have further or other values than `before`."""
 
@@ -134,7 +136,7 @@ class Ridge:
 class FoldIn:
     """Gives the factors, and then the bias, of users with some histories."""
 
-    folding: Folding
+    folding: NewRows
     state: Factors
 
     @cached_property

@@ -11,9 +11,10 @@ from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.models.hybrid.blend import Blend, Part, Settings
+from funkrec.models.hybrid.examples import validation_sets
 from funkrec.models.hybrid.scoring import Evidence
 from funkrec.models.hybrid.validation import Holdout, hold_out, latest_start, why_order_misleads
-from funkrec.models.hybrid.weights import TASKS, Learner, prior_weights, validation_sets
+from funkrec.models.hybrid.weights import TASKS, Learner, prior_weights
 from funkrec.ranking.query import Task
 from funkrec.signals import Factors, Log, Signal
 

@@ -27,6 +27,7 @@ from funkrec.models.hybrid.scoring import Evidence, Scorer
 from funkrec.models.hybrid.terms import ModelTerms
 from funkrec.models.hybrid.updating import is_stale, needs_refit, renewed, updated
 from funkrec.models.hybrid.validation import Holdout
+from funkrec.ranking.filters import Filter
 from funkrec.ranking.index import QueryVectors
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Best, Items
@@ -218,14 +219,15 @@ class Hybrid(Model):
         if self.state.learnt_blend is None:
             return self.state.ranking_model._search(rank_by, None)
         scorer = self._scorer(task)
-        return None if scorer.evidence.of_kind(ModelTerms) else Search(scorer.index, self.device)
+        return None if scorer.evidence.of_kind(ModelTerms) else scorer.search(self.device)
 
-    def _query_vectors(self, query: Query, rank_by: str) -> QueryVectors:
+    def _query_vectors(self, query: Query, rank_by: str, of_seen: bool) -> QueryVectors:
+        """`of_seen` says whether the scores of the users' own items are wanted."""
         if rank_by == "rating":
-            return self._predictor._query_vectors(query, rank_by)
+            return self._predictor._query_vectors(query, rank_by, of_seen)
         if self.state.learnt_blend is None:
-            return self.state.ranking_model._query_vectors(query, rank_by)
-        return self._scorer(query.task).query_vectors(query)
+            return self.state.ranking_model._query_vectors(query, rank_by, of_seen)
+        return self._scorer(query.task).query_vectors(query, of_seen)
 
     def score(self, query: Query, items: Items) -> np.ndarray:
         if self.state.learnt_blend is None:
@@ -368,7 +370,8 @@ class Hybrid(Model):
             blend, ranking_model = renewed(model.state.learnt_blend, model._log_for(model.state))
             model = model._with_state(Parts(model.state.rating_model, ranking_model, blend))
         if "_scorers" in vars(earlier):  # it is in use, so the next request must find its index
-            model.score(Query(model.trainset, np.zeros(1, np.int32)), EVERY)
+            query = Query(model.trainset, np.zeros(1, np.int32), model._task_for(None))
+            model._scoring.best(query, 1, Filter(), True, "relevance")
         return model
 
     def truncate(self, rank: int | None = None, *, energy: float | None = None) -> Self:

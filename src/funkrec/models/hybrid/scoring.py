@@ -1,15 +1,16 @@
 """A blend's signals and one task's weights as an index, and a score taken apart."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
+from funkrec.core.gpu import Device
 from funkrec.data.sequences import Sequences
 from funkrec.data.trainset import Trainset
 from funkrec.estimator.model import TIE_BREAK, Model
+from funkrec.linalg.csr import CSR
 from funkrec.linalg.panels import ItemRows
 from funkrec.linalg.rows import Rows
 from funkrec.models.hybrid.blend import Blend, Weights
@@ -26,8 +27,10 @@ from funkrec.models.hybrid.terms import (
 )
 from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import EVERY, Items
+from funkrec.ranking.ranker import EVERY, Best, Items, select_best
 from funkrec.ranking.results import Reason
+from funkrec.ranking.search import Search
+from funkrec.ranking.sparse_search import ItemSummaries, SparseSearch
 from funkrec.signals.repeats import repeat_features
 
 CONTEXTS = 4
@@ -69,6 +72,10 @@ class Evidence:
             blocks.append(Rows(np.hstack(columns, dtype=np.float32)))
         matrices = [part for terms, _ in self.of_kind(MatrixTerms) for part in terms.matrix.parts]
         return Index(ItemRows(*blocks), TIE_BREAK * self.trainset.popularity, matrices)
+
+    @cached_property
+    def summaries(self) -> ItemSummaries:
+        return ItemSummaries(self.index)
 
     def users_of(self, query: Query) -> Users:
         return self.users_with(Sequences.of(query.histories, self.trainset), query)
@@ -135,11 +142,15 @@ class Scorer:
             weights[:, is_cold] = [[self.weights.cold.get(name, 0)] for name in evidence.names]
         return weights
 
-    def query_vectors(self, query: Query) -> QueryVectors:
-        users = self.evidence.users_of(query)
-        return self._query_vectors(users, self.term_weights(users, query.users is None))
+    def search(self, device: Device) -> Search:
+        evidence = self.evidence
+        return Search(self.index, device, lambda: evidence.summaries)
 
-    def _query_vectors(self, users: Users, weights: np.ndarray) -> QueryVectors:
+    def query_vectors(self, query: Query, of_seen: bool) -> QueryVectors:
+        users = self.evidence.users_of(query)
+        return self._query_vectors(users, self.term_weights(users, query.users is None), of_seen)
+
+    def _query_vectors(self, users: Users, weights: np.ndarray, of_seen: bool = True) -> QueryVectors:
         evidence, bonuses = self.evidence, None
         vectors = [one.vectors(users, weights[at]) for one, at in evidence.of_kind(VectorTerms)]
         vectors.append(weights[evidence.is_free].T)
@@ -148,7 +159,7 @@ class Scorer:
             for terms, at in evidence.of_kind(MatrixTerms)
             for rows in terms.history_weights(users, weights[at])
         ]
-        if self.weights.repeats is not None:
+        if of_seen and self.weights.repeats is not None:
             bonuses = users.histories.preferences.with_values(self._bonuses(users))
         joined = np.concatenate(vectors, axis=1)
         joined = np.ascontiguousarray(
@@ -167,12 +178,18 @@ class Scorer:
             scores += weights[at].T * terms.scores(users, items)
         return scores
 
-    def scores_by_span(self, users: Users) -> Callable[[slice], np.ndarray]:
-        """What gives every item's score for a few of these users, who are prepared together."""
+    def best(self, users: Users, n: int, bonuses: CSR | None = None, is_rough: bool = False) -> Best:
+        """Among the unseen items, or among all with these bonuses for the seen ones."""
+        seen, n = users.histories.preferences, min(n, self.index.width)
         if self.evidence.of_kind(ModelTerms):
-            return self.score(users).__getitem__
-        vectors = self._query_vectors(users, self.term_weights(users, are_new=False))
-        return lambda at: self.index.scores(vectors.take(at), EVERY)
+            scores = self.score(users)
+            scores[seen.rows_at(), seen.columns] += -np.inf if bonuses is None else bonuses.values
+            return select_best(scores.__getitem__, len(users), self.index.width, n, 1)
+        vectors = self._query_vectors(users, self.term_weights(users, False), of_seen=False)
+        hidden = [(seen, np.arange(len(users), dtype=np.int32))] if bonuses is None else []
+        return SparseSearch(self.index, self.evidence.summaries).best(
+            vectors._replace(bonuses=bonuses), n, hidden, None, is_rough and bool(self.index.matrices)
+        )
 
     def explain(self, query: Query, item: int) -> list[Reason]:
         """The parts of one user's score for an item. They add up to the score."""

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.parallel import parallel_map, spans
+from funkrec.core.parallel import parallel_map
+from funkrec.linalg.dense import gram
 from funkrec.linalg.minimizing import minimize
 from funkrec.models.hybrid.terms import sum_lines
 
@@ -14,6 +15,7 @@ PRIOR_STRENGTH = 2.0  # in users
 MOST_STEPS = 50
 ROUGH, FINE = 1e-4, 1e-5  # the fall in the loss, relative to it, at which a search ends
 MOST_EXPONENT = 30
+MOST_LOG_GAIN = 10
 
 
 def weights_in(context: np.ndarray, coefficients: np.ndarray, is_free: np.ndarray) -> np.ndarray:
@@ -33,10 +35,8 @@ class Examples:
     shares: np.ndarray  # how much each user counts
     is_open: np.ndarray  # users x candidates: False where seen items fill up a short list
 
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        columns = {name: [vars(part)[name] for part in parts] for name in vars(parts[0])}
-        return cls(**{name: np.concatenate(arrays) for name, arrays in columns.items()})
+    def __len__(self) -> int:
+        return len(self.hits)
 
     def scaled(self, share: float) -> Self:
         return replace(self, shares=self.shares * share)
@@ -51,8 +51,61 @@ class Examples:
         return rest + np.float32(gain) * sums / (1 + np.sqrt(1 + abs(sums)))
 
 
+class Loss:
+    """The cross-entropy of some examples, as a function of the coefficients and the gain.
+
+    A point holds the coefficients, and then the gain's logarithm.
+    """
+
+    def __init__(
+        self, parts: list[Examples], is_free: np.ndarray, saturating: int, threads: int | None
+    ) -> None:
+        self._parts, self._is_free = parts, is_free
+        self._saturating, self._threads = saturating, threads
+        # Users with many held-out items count for more, but far from in proportion.
+        targets = [one.hits * (one.shares / one.relevant**0.75)[:, None] for one in parts]
+        total = sum(one.sum() for one in targets)
+        self._targets = [(one / total).astype(np.float32) for one in targets]
+        self._contexts = [np.ascontiguousarray(one.context, np.float32) for one in parts]
+
+    def _of_part(self, number: int, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss, and each user's gradient."""
+        part, coefficients = self._parts[number], point[:-1].reshape(len(self._is_free), -1)
+        gradients = np.empty((len(part), len(point)), np.float32)
+        loss = kernels.softmax.loss_and_gradients(
+            part.features,
+            self._contexts[number],
+            coefficients.astype(np.float32),
+            self._is_free.view(np.uint8),
+            np.exp(min(point[-1], MOST_LOG_GAIN)),
+            self._saturating,
+            part.is_open.view(np.uint8),
+            self._targets[number],
+            gradients,
+        )
+        return loss, gradients
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        def summed(number: int) -> np.ndarray:
+            loss, gradients = self._of_part(number, point)
+            return np.append(np.einsum("pk->k", gradients), loss)
+
+        sums = np.sum(parallel_map(summed, range(len(self._parts)), self._threads), axis=0)
+        return sums[-1], sums[:-1]
+
+    def curvature(self, point: np.ndarray) -> np.ndarray:
+        """An estimate of the Hessian, from how the users' gradients spread."""
+
+        def spread(number: int) -> np.ndarray:
+            masses, hits = self._targets[number].sum(axis=1), self._parts[number].hits.sum(axis=1)
+            scales = np.sqrt(hits / masses.clip(1e-30), dtype=np.float32)
+            return gram(self._of_part(number, point)[1] * scales[:, None], 1)
+
+        return np.sum(parallel_map(spread, range(len(self._parts)), self._threads), axis=0)
+
+
 def fit_softmax(
-    examples: Examples,
+    parts: list[Examples],
     prior: tuple[np.ndarray, float],
     start: tuple[np.ndarray, float],
     is_free: np.ndarray,
@@ -61,42 +114,22 @@ def fit_softmax(
     tolerance: float = FINE,
 ) -> tuple[np.ndarray, float]:
     """The coefficients and the gain. The fewer the examples, the nearer they stay to the prior."""
-    # Users with many held-out items count for more, but far from in proportion.
-    targets = examples.hits * (examples.shares / examples.relevant**0.75)[:, None]
-    targets = (targets / targets.sum()).astype(np.float32)
-    features = np.ascontiguousarray(examples.features, np.float32)
-    is_open, ridge = examples.is_open.view(np.uint8), PRIOR_STRENGTH / len(targets)
-    context = np.ascontiguousarray(examples.context.T, np.float32)
+    parts = [part for part in parts if len(part)]
+    loss, ridge = Loss(parts, is_free, saturating, threads), PRIOR_STRENGTH / sum(map(len, parts))
     centre, first = (np.append(matrix, np.log(gain)) for matrix, gain in (prior, start))
-    # Item scores come in their own units, and the search is quickest in units of their spread.
-    spreads = examples.features[::4].std(axis=2)
+    # Item scores come in their own units, so the prior holds them in units of their spread.
+    spreads = np.concatenate([part.features[::16].std(axis=2) for part in parts])
     spreads = spreads.sum(axis=0) / np.count_nonzero(spreads, axis=0).clip(1)
     spreads = np.where(is_free, spreads, 0.3).clip(0.05)
-    units = np.append(np.repeat(spreads / 0.3, examples.context.shape[1]), 1)
+    ridges = ridge * np.append(np.repeat(spreads / 0.3, prior[0].shape[1]), 1) ** 2
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        values = centre + point / units
-        gain = np.exp(min(values[-1], 10))
-        weights = np.einsum("tk,kp->tp", np.float32(values[:-1]).reshape(prior[0].shape), context)
-        weights[~is_free] = np.exp(np.minimum(weights[~is_free], MOST_EXPONENT))
-        by_weight = np.empty(weights.shape[::-1], np.float32)
+        value, gradient = loss(point)
+        away = point - centre
+        return value + np.sum(ridges * away**2) / 2, gradient + ridges * away
 
-        def part(at: slice) -> tuple[float, float]:
-            return kernels.softmax.loss_and_slopes(
-                features[at],
-                weights.T[at],
-                gain,
-                saturating,
-                is_open[at],
-                targets[at],
-                by_weight[at],
-            )
+    def hessian(point: np.ndarray) -> np.ndarray:
+        return loss.curvature(point) + np.diag(ridges)
 
-        loss, by_gain = np.sum(parallel_map(part, spans(len(targets), 512), threads), axis=0)
-        by_sum = np.where(is_free[:, None], 1, weights) * by_weight.T
-        gradient = np.append(np.einsum("tp,kp->tk", by_sum, context), by_gain) / units
-        return loss + ridge / 2 * (point**2).sum(), gradient + ridge * point
-
-    point = minimize(objective, (first - centre) * units, MOST_STEPS, tolerance)
-    values = centre + point / units
-    return values[:-1].reshape(prior[0].shape), float(np.exp(min(values[-1], 10)))
+    point = minimize(objective, hessian, first, MOST_STEPS, tolerance)
+    return point[:-1].reshape(prior[0].shape), float(np.exp(min(point[-1], MOST_LOG_GAIN)))

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from funkrec import kernels
 from funkrec.data.sequences import Sequences, later_entries
 from funkrec.estimator.model import Model
 from funkrec.linalg.csr import CSR
@@ -126,7 +127,9 @@ class VectorTerms(Terms):
         raise NotImplementedError
 
     def _products(self, vectors: list[np.ndarray], candidates: np.ndarray) -> list[np.ndarray]:
-        return list(np.einsum("lpk,pck->lpc", vectors, self.rows.whole[candidates]))
+        dots = np.empty((len(vectors), *candidates.shape), np.float32)
+        kernels.scoring.dots_at(np.array(vectors), self.rows.whole, candidates, dots)
+        return list(dots)
 
 
 class EmbeddingTerms(VectorTerms):

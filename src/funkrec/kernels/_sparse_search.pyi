@@ -1,0 +1,32 @@
+from numpy import ndarray
+
+from funkrec.linalg.csr import CSR
+from funkrec.ranking.index import QueryVectors
+
+GROUP_ITEMS: int
+
+class Items:
+    def __init__(
+        self,
+        summaries: ndarray,
+        order: ndarray,
+        extremes: ndarray,
+        blocks: list[tuple[ndarray, ndarray, ndarray | None, int]],
+        matrices: list[CSR],
+    ) -> None: ...
+
+def summarise_groups(summaries: ndarray, order: ndarray, extremes: ndarray) -> None: ...
+
+class Worker:
+    def __init__(self, items: Items) -> None: ...
+    def search(
+        self,
+        queries: QueryVectors,
+        exact_columns: ndarray,
+        gain: float,
+        hidden: list[tuple[CSR, ndarray]],
+        is_allowed: ndarray | None,
+        is_rough: bool,
+        best: ndarray,
+        scores: ndarray,
+    ) -> ndarray: ...

@@ -1,0 +1,525 @@
+"""The exact best items for scores with a sparse part, at a cost that follows that part.
+
+The sparse part comes first. It reaches a few thousand items, and the best of those set a bar that
+rules out most others. An item's bound needs only its summary: its offset, its few exact
+columns, and its norm in each wide block. Only an item that passes has its wide rows read.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.float cimport FLT_EPSILON
+from libc.math cimport INFINITY, fabsf, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from funkrec.kernels.common cimport bits_of, saturated
+from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
+from funkrec.kernels.vector cimport (
+    LANES, LINE, count_bits, lowest_bit, partial_dot, prefetch, prefetch_row, qadd, qfma, qload,
+    qmul, qstore, qsums, quad, vabove, vec, vfma, vload, vsplat, vstore, vsums
+)
+
+cdef enum:
+    GROUP = 16  # items of similar popularity that share a bound
+    BATCH = 256  # unreached items that are tried together
+    FIRST_BATCH = 64
+    ROWS_AHEAD = 2  # of a matrix
+    ITEMS_AHEAD = 8
+    BISECTIONS = 12
+    ROUGH_PER_PLACE = 2  # further items that a rough search scores for each place in the list
+    SAMPLE = 128  # items whose bounds show how many are left
+    # To score one item alone costs as much as so many items, or sparse entries, in a full scan.
+    COST_IN_ITEMS = 10
+    COST_IN_ENTRIES = 12
+
+cdef float HIDDEN = -INFINITY  # in place of a sum
+
+GROUP_ITEMS = GROUP
+
+ctypedef struct Sparse:
+    const int64_t* offsets
+    const int32_t* columns
+    const float* values
+    const int32_t* rows  # each query's row, or NULL for its own number
+
+ctypedef struct Block:  # wide rows, of which updates may have changed some
+    const float* base
+    const float* changed
+    const int32_t* places  # each item's row: in the base, or from -1 down among the changed
+    Py_ssize_t stride
+    Py_ssize_t rank
+    Py_ssize_t first_column  # in a query's vector
+
+
+cdef const int32_t* start_of(const int32_t[::1] indices):
+    if indices is None:
+        return NULL
+    return &indices[0]
+
+
+cdef Sparse sparse_of(matrix, rows):
+    cdef const int64_t[::1] offsets = matrix.offsets
+    cdef const int32_t[::1] columns = matrix.columns
+    cdef const float[::1] values = matrix.values
+    return Sparse(&offsets[0], &columns[0], &values[0], start_of(rows))
+
+
+cdef bytearray sparse_array(list pairs):
+    cdef bytearray room = bytearray(len(pairs) * sizeof(Sparse))
+    for n, (matrix, rows) in enumerate(pairs):
+        (<Sparse*><char*>room)[n] = sparse_of(matrix, rows)
+    return room
+
+
+cdef inline const int64_t* span_of(const Sparse* matrix, int64_t query) noexcept nogil:
+    return matrix.offsets + (matrix.rows[query] if matrix.rows else query)
+
+
+cdef inline const float* row_of(const Block* block, int32_t item) noexcept nogil:
+    cdef int64_t place = block.places[item] if block.places else item
+    if place < 0:
+        return block.changed + (-1 - place) * block.rank
+    return block.base + place * block.stride
+
+
+cdef inline void add_summaries(
+    const float* summaries, Py_ssize_t width, const float* weights, const int32_t* items,
+    Py_ssize_t count, const float* starts, float* sums
+) noexcept nogil:
+    """Each item's start plus its weighted summary. It takes four at a time, even past the count."""
+    cdef Py_ssize_t n, lane, k
+    cdef const float* own
+    cdef quad[4] four
+    for n in range((count + 3) // 4):
+        for lane in range(4):
+            own = summaries + items[4 * n + lane] * width
+            four[lane] = qmul(qload(own), qload(weights))
+            for k in range(1, width // 4):
+                four[lane] = qfma(qload(own + 4 * k), qload(weights + 4 * k), four[lane])
+        qstore(sums + 4 * n, qadd(qsums(four), qload(starts + 4 * n)))
+
+
+cdef inline void add_dots(
+    const Block* block, Py_ssize_t rank, const float* vector, const int32_t* items,
+    Py_ssize_t count, float* sums
+) noexcept nogil:
+    """The same with their rows in a block."""
+    cdef Py_ssize_t n, lane, k, whole = rank - rank % LANES
+    cdef const float* row
+    cdef vec[4] four
+    for n in range(min(ITEMS_AHEAD, count)):
+        prefetch_row(row_of(block, items[n]), whole)
+    for n in range((count + 3) // 4):
+        for lane in range(4):
+            prefetch_row(row_of(block, items[4 * n + lane + ITEMS_AHEAD]), whole)
+            row = row_of(block, items[4 * n + lane])
+            four[lane] = partial_dot(row, vector, whole)
+            for k in range(whole, rank):
+                sums[4 * n + lane] += row[k] * vector[k]
+        qstore(sums + 4 * n, qadd(vsums(four), qload(sums + 4 * n)))
+
+
+cdef inline Py_ssize_t add_row(
+    const int32_t* columns, const float* values, Py_ssize_t size, float weight, float* sums,
+    int32_t* touched
+) noexcept nogil:
+    """If there is a list for them, it notes the columns whose sums were 0, and returns how many."""
+    cdef Py_ssize_t n, count = 0
+    cdef int32_t column
+    cdef float old
+    for n in range(size):
+        column = columns[n]
+        old = sums[column]
+        sums[column] = old + weight * values[n]
+        if touched:
+            touched[count] = column
+            count += bits_of(old) == 0
+    return count
+
+
+cdef inline Py_ssize_t add_rows(
+    const Sparse* matrix, const Sparse* weights, int64_t query, float* sums, int32_t* touched
+) noexcept nogil:
+    cdef int64_t entry, line, start, stop, coming, last = weights.offsets[query + 1] - 1, count = 0
+    cdef const int32_t* columns = matrix.columns
+    cdef const float* values = matrix.values
+    cdef float weight
+    for entry in range(weights.offsets[query], last + 1):
+        coming = matrix.offsets[weights.columns[min(entry + ROWS_AHEAD, last)]]
+        start, stop = matrix.offsets[weights.columns[entry]], matrix.offsets[weights.columns[entry] + 1]
+        weight = weights.values[entry]
+        for line in range((stop - start) // LINE):
+            prefetch(columns + coming + line * LINE)
+            prefetch(values + coming + line * LINE)
+            count += add_row(
+                columns + start, values + start, LINE, weight, sums, touched + count if touched else touched
+            )
+            start += LINE
+        count += add_row(
+            columns + start, values + start, stop - start, weight, sums, touched + count if touched else touched
+        )
+    return count
+
+
+cdef inline Py_ssize_t count_above(const float* values, Py_ssize_t size, float bar) noexcept nogil:
+    """The values are padded with minus infinity, as in `bar_for`."""
+    cdef Py_ssize_t v, count = 0
+    for v in range((size + LANES - 1) // LANES):
+        count += count_bits(vabove(vload(values + v * LANES), vsplat(bar)))
+    return count
+
+
+cdef inline float bar_for(const float* values, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
+    """A bar that so many values pass, or a few more."""
+    cdef float value, middle, bar = -INFINITY, low = INFINITY, high = -INFINITY
+    cdef Py_ssize_t n, above, stride = size // SAMPLE + 1
+    for n in range(size // stride if 2 * size > 3 * count else 0):
+        value = values[stride * n]
+        low, high = min(low, value if value > -INFINITY else low), max(high, value)
+    if not low < high:
+        return bar
+    high += 2 * (high - low)  # the sample may have missed the highest
+    for n in range(BISECTIONS):
+        middle = low / 2 + high / 2
+        above = count_above(values, size, middle)
+        if above < count:
+            high = middle
+        else:
+            bar = low = middle
+            if 2 * above < 3 * count:
+                break
+    return bar
+
+
+cdef class Items:
+    """What a search reads of the items. It never changes, so threads share it.
+
+    `order` has the items in groups, padded with -1. `extremes` has the least and the greatest value
+    of each column of the summaries in each group.
+    """
+
+    cdef const float[:, ::1] summaries
+    cdef const float[:, :, ::1] extremes
+    cdef const int32_t[::1] order
+    cdef const float[::1] sizes  # the largest of each column
+    cdef float rounding
+    cdef bytearray block_room, matrix_room
+    cdef const Block* blocks
+    cdef const Sparse* matrices
+    cdef Py_ssize_t block_count, matrix_count
+    cdef object kept
+
+    def __init__(self, summaries, order, extremes, list blocks, list matrices):
+        cdef const float[:, :] base
+        cdef const float[:, ::1] changed
+        self.summaries, self.order, self.extremes = summaries, order, extremes
+        self.sizes, self.kept = np.abs(extremes).max(axis=(0, 2)), (blocks, matrices)
+        self.block_count, self.matrix_count = len(blocks), len(matrices)
+        self.block_room = bytearray(len(blocks) * sizeof(Block))
+        self.matrix_room = sparse_array([(matrix, None) for matrix in matrices])
+        self.blocks = <Block*><char*>self.block_room
+        self.matrices = <Sparse*><char*>self.matrix_room
+        terms = summaries.shape[1]
+        for n, (base, changed, places, first_column) in enumerate(blocks):
+            (<Block*>self.blocks)[n] = Block(
+                &base[0, 0], &changed[0, 0], start_of(places),
+                base.strides[0] // 4, base.shape[1], first_column
+            )
+            terms += base.shape[1]
+        self.rounding = 2 * terms * FLT_EPSILON
+
+
+def summarise_groups(
+    const float[:, ::1] summaries, const int32_t[::1] order, float[:, :, ::1] extremes
+):
+    cdef Py_ssize_t group, n, k
+    cdef float low, high
+    with nogil:
+        for group in range(order.shape[0] // GROUP):
+            for k in range(extremes.shape[1]):
+                low = high = summaries[order[group * GROUP], k]
+                for n in range(group * GROUP, min((group + 1) * GROUP, summaries.shape[0])):
+                    low, high = min(low, summaries[order[n], k]), max(high, summaries[order[n], k])
+                extremes[0, k, group], extremes[1, k, group] = low, high
+
+
+ctypedef struct Candidates:  # past its count, `items` still holds valid indices
+    int32_t* items
+    float* terms  # each one's sparse part
+    float* bounds
+    Py_ssize_t count
+
+
+@cython.final
+cdef class Worker:
+    """The room for one thread's searches. Between queries, every sum is 0."""
+
+    cdef Items items
+    cdef object room
+    cdef float* sums
+    cdef float* group_bounds
+    cdef Candidates reached, others, chosen
+    cdef Py_ssize_t width, groups
+    # Of the present query:
+    cdef const float* vector
+    cdef const float* exact_weights  # of a summary's columns, without the norms
+    cdef const float* bound_weights
+    cdef const uint8_t* is_allowed
+    cdef float gain, slack
+    cdef int64_t entries  # of the matrices' rows
+    cdef Best best
+
+    def __init__(self, Items items):
+        self.items, self.width = items, items.summaries.shape[0]
+        self.groups = items.order.shape[0] // GROUP
+        cdef float[:, ::1] room = np.zeros((11, max(self.width, 2 * BATCH) + 2 * LINE), np.float32)
+        self.room, self.sums, self.group_bounds = room, &room[0, 0], &room[1, 0]
+        self.reached = Candidates(<int32_t*>&room[2, 0], &room[3, 0], &room[4, 0], 0)
+        self.others = Candidates(<int32_t*>&room[5, 0], &room[6, 0], &room[7, 0], 0)
+        self.chosen = Candidates(<int32_t*>&room[8, 0], &room[9, 0], &room[10, 0], 0)
+
+    cdef inline float bar(self) noexcept nogil:
+        """What a bound must pass, less all that rounding could add."""
+        cdef float worst = self.best.scores[0]
+        return worst - self.slack - self.items.rounding * fabsf(worst)
+
+    cdef inline bint is_listable(self, int32_t item) noexcept nogil:
+        return (self.sums[item] != HIDDEN) & (not self.is_allowed or self.is_allowed[item] != 0)
+
+    cdef void add_matrices(self, const Sparse* weights, int64_t query) noexcept nogil:
+        """Where their rows have more entries than there are items, every item counts as reached."""
+        cdef const Sparse* matrices = self.items.matrices
+        cdef const int64_t* span
+        cdef int64_t n, entry, first, entries = 0, count = 0
+        for n in range(self.items.matrix_count):
+            first = weights[n].offsets[query]
+            for entry in range(first, weights[n].offsets[query + 1]):
+                span = matrices[n].offsets + weights[n].columns[entry]
+                entries += span[1] - span[0]
+                if entry < first + ROWS_AHEAD:
+                    prefetch_row(matrices[n].values + span[0], span[1] - span[0] + LINE)
+                    prefetch_row(<const float*>matrices[n].columns + span[0], span[1] - span[0] + LINE)
+        for n in range(self.items.matrix_count):
+            if entries >= self.width:
+                add_rows(matrices + n, weights + n, query, self.sums, NULL)
+            elif self.reached.items:  # it always is, and so the compiler knows
+                count += add_rows(matrices + n, weights + n, query, self.sums, self.reached.items + count)
+        self.entries = entries
+        self.reached.count = self.width if entries >= self.width else count
+        for n in range(self.width if entries >= self.width else 0):
+            self.reached.items[n] = n
+
+    cdef void weigh(self, Candidates* some, const float* weights) noexcept nogil:
+        """Set their bounds, with code that is compiled for the summaries' width if it is common."""
+        cdef const float* summaries = &self.items.summaries[0, 0]
+        cdef Py_ssize_t width = self.items.summaries.shape[1]
+        if width == 4:
+            add_summaries(summaries, 4, weights, some.items, some.count, some.terms, some.bounds)
+        elif width == 8:
+            add_summaries(summaries, 8, weights, some.items, some.count, some.terms, some.bounds)
+        elif width == 12:
+            add_summaries(summaries, 12, weights, some.items, some.count, some.terms, some.bounds)
+        else:
+            add_summaries(summaries, width, weights, some.items, some.count, some.terms, some.bounds)
+        vstore(some.bounds + some.count, vsplat(-INFINITY))
+
+    cdef void score_chosen(self) noexcept nogil:
+        """Their bounds become their scores, which are offered to the list."""
+        cdef Candidates* chosen = &self.chosen
+        cdef const Block* block
+        cdef const float* vector
+        cdef Py_ssize_t n
+        self.weigh(chosen, self.exact_weights)
+        for n in range(self.items.block_count):
+            block = self.items.blocks + n
+            vector = self.vector + block.first_column
+            if block.rank == 64:
+                add_dots(block, 64, vector, chosen.items, chosen.count, chosen.bounds)
+            else:
+                add_dots(block, block.rank, vector, chosen.items, chosen.count, chosen.bounds)
+        for n in range(chosen.count):
+            offer(self.best, chosen.bounds[n], chosen.items[n])
+        chosen.count = 0
+
+    cdef inline void choose(self, int32_t item, float term) noexcept nogil:
+        self.chosen.items[self.chosen.count], self.chosen.terms[self.chosen.count] = item, term
+        self.chosen.count += self.is_listable(item)
+
+    cdef void score_above(self, Candidates* some, float bar) noexcept nogil:
+        """Those whose bounds are above a bar. A reached one is then hidden, so that it counts once."""
+        cdef Py_ssize_t v, place
+        cdef unsigned above
+        cdef vec bars = vsplat(max(bar, self.bar()))
+        for v in range((some.count + LANES - 1) // LANES):
+            above = vabove(vload(some.bounds + v * LANES), bars)
+            while above:
+                place, above = v * LANES + lowest_bit(above), above & (above - 1)
+                self.choose(some.items[place], some.terms[place])
+                if some == &self.reached:
+                    self.sums[some.items[place]], some.bounds[place] = HIDDEN, -INFINITY
+        self.score_chosen()
+
+    cdef void score_bonuses(self, const Sparse* bonuses, int64_t query) noexcept nogil:
+        cdef int64_t entry
+        cdef int32_t item
+        for entry in range(bonuses.offsets[query], bonuses.offsets[query + 1]):
+            item = bonuses.columns[entry]
+            self.choose(item, saturated(self.sums[item], self.gain) + bonuses.values[entry])
+            self.sums[item] = HIDDEN
+        self.score_chosen()
+
+    cdef void bound_reached(self) noexcept nogil:
+        cdef Candidates reached = self.reached
+        cdef const float* sums = self.sums
+        cdef float term, gain = self.gain
+        # A sum that has cancelled out leaves its item to the groups, if those are searched.
+        cdef float without_sum = HIDDEN if reached.count < self.width else 0
+        cdef Py_ssize_t n
+        for n in range(reached.count):
+            reached.terms[n] = sums[reached.items[n]]
+        for n in range(reached.count):
+            term = saturated(reached.terms[n], gain)
+            reached.terms[n] = term if reached.terms[n] else without_sum
+        for n in range(reached.count if self.is_allowed else 0):
+            reached.terms[n] = reached.terms[n] if self.is_allowed[reached.items[n]] else HIDDEN
+        self.weigh(&self.reached, self.bound_weights)
+
+    cdef void bound_groups(self) noexcept nogil:
+        """Of the items without a sum. Where every item is reached, there are none."""
+        cdef Py_ssize_t k, v, groups = self.groups if self.reached.count < self.width else 0
+        cdef const float* ends
+        cdef float* bounds = self.group_bounds
+        cdef vec weight, sums
+        memset(bounds, 0, (groups + LANES) * sizeof(float))
+        for k in range(self.items.extremes.shape[1]):
+            weight = vsplat(self.bound_weights[k])
+            ends = &self.items.extremes[1 if self.bound_weights[k] > 0 else 0, k, 0]
+            for v in range((groups + LANES - 1) // LANES):
+                sums = vfma(weight, vload(ends + v * LANES), vload(bounds + v * LANES))
+                vstore(bounds + v * LANES, sums)
+        for k in range(groups, self.groups + LANES):
+            bounds[k] = -INFINITY
+
+    cdef Py_ssize_t search_groups(self, Py_ssize_t first, Py_ssize_t batch) noexcept nogil:
+        """Try a batch of the unreached items, from a group on. Returns the next group."""
+        cdef Candidates* others = &self.others
+        cdef Py_ssize_t n, count = 0, group = first
+        cdef float bar = self.bar()
+        cdef unsigned above
+        while group < self.groups and count < batch:
+            above = vabove(vload(self.group_bounds + group), vsplat(bar))
+            group += lowest_bit(above) if above else LANES
+            if above:
+                for n in range(group * GROUP, min((group + 1) * GROUP, self.width)):
+                    others.items[count] = self.items.order[n]
+                    count += self.sums[others.items[count]] == 0
+                group += 1
+        others.count = count
+        self.weigh(others, self.bound_weights)
+        self.score_above(others, -INFINITY)
+        return group
+
+    cdef bint is_hopeless(self) noexcept nogil:
+        """Whether so many bounds pass the bar that scoring every item is quicker."""
+        cdef float bar = self.bar()
+        cdef Py_ssize_t n, most = BATCH + self.width // COST_IN_ITEMS + self.entries // COST_IN_ENTRIES
+        cdef Py_ssize_t left = count_above(self.reached.bounds, self.reached.count, bar)
+        if left + GROUP * count_above(self.group_bounds, self.groups, bar) <= most:
+            return False
+        for n in range(SAMPLE):
+            self.others.items[n] = self.items.order[(2 * n + 1) * self.width // (2 * SAMPLE)]
+        self.others.count = SAMPLE if self.reached.count < self.width else 0
+        self.weigh(&self.others, self.bound_weights)
+        left += count_above(self.others.bounds, self.others.count, bar) * self.width // SAMPLE
+        return left > most
+
+    cdef bint search_one(self, bint is_rough) noexcept nogil:
+        """The highest bounds go first, so that the bar rises early. Returns False if it gave up."""
+        cdef Candidates* reached = &self.reached
+        cdef Py_ssize_t group, places = self.best.size
+        self.bound_reached()
+        self.bound_groups()
+        self.score_above(reached, bar_for(reached.bounds, reached.count, places))
+        self.score_above(reached, bar_for(reached.bounds, reached.count, ROUGH_PER_PLACE * places))
+        group = self.search_groups(0, min(max(FIRST_BATCH, places), BATCH))
+        while self.best.indices[0] < 0 and group < self.groups:  # the list is not yet full
+            group = self.search_groups(group, BATCH)
+        if is_rough and self.best.indices[0] >= 0:
+            return True
+        if not is_rough and self.is_hopeless():
+            return False
+        self.score_above(reached, -INFINITY)
+        while group < self.groups:
+            group = self.search_groups(group, BATCH)
+        return True
+
+    cdef void mark(self, const Sparse* rows, int64_t query, float value) noexcept nogil:
+        cdef int64_t entry
+        for entry in range(span_of(rows, query)[0], span_of(rows, query)[1]):
+            self.sums[rows.columns[entry]] = value
+
+    cdef void clear_sums(self) noexcept nogil:
+        cdef Py_ssize_t n
+        if LINE * self.reached.count > self.width:
+            memset(self.sums, 0, self.width * sizeof(float))
+        else:
+            for n in range(self.reached.count):
+                self.sums[self.reached.items[n]] = 0
+
+    cdef void take_weights(self, float* weights, const int32_t* columns) noexcept nogil:
+        """Of a summary, which has the offset, the exact columns, and each block's norm."""
+        cdef Py_ssize_t n, k, width = self.items.summaries.shape[1]
+        cdef Py_ssize_t first_norm = self.items.sizes.shape[0] - self.items.block_count
+        cdef const Block* block
+        cdef double squares
+        weights[0] = weights[width] = 1
+        for k in range(1, first_norm):
+            weights[k] = weights[width + k] = self.vector[columns[k - 1]]
+        for n in range(self.items.block_count):
+            block, squares = self.items.blocks + n, 0
+            for k in range(block.first_column, block.first_column + block.rank):
+                squares += <double>self.vector[k] * self.vector[k]
+            weights[width + first_norm + n] = sqrt(squares)
+        self.exact_weights, self.bound_weights, self.slack = weights, weights + width, 1e-30
+        for k in range(self.items.sizes.shape[0]):
+            self.slack += self.items.rounding * fabsf(self.bound_weights[k]) * self.items.sizes[k]
+
+    def search(
+        self, queries, const int32_t[::1] exact_columns, float gain, list hidden,
+        const uint8_t[::1] is_allowed, bint is_rough, int32_t[:, ::1] best, float[:, ::1] scores
+    ):
+        """Fill in each query's best items and their scores, without its own offset.
+
+        Returns a mask of the queries that it gave up on. A rough search gives up on none, but
+        scores only the items with the highest bounds.
+        """
+        cdef const float[:, ::1] vectors = queries.vectors
+        cdef float[::1] weights = np.zeros(2 * self.items.summaries.shape[1], np.float32)
+        cdef bint has_bonuses = queries.bonuses is not None
+        cdef Py_ssize_t query, n, hidden_count = len(hidden)
+        cdef bytearray weight_room = sparse_array([(one, None) for one in queries.history_weights])
+        cdef bytearray marked_room = sparse_array(hidden + [(queries.bonuses, None)] * has_bonuses)
+        cdef const Sparse* history_weights = <Sparse*><char*>weight_room
+        cdef const Sparse* marked = <Sparse*><char*>marked_room
+        result = np.zeros(vectors.shape[0], bool)
+        cdef uint8_t[::1] has_given_up = result.view(np.uint8)
+        self.gain, self.is_allowed = gain, NULL
+        if is_allowed is not None:
+            self.is_allowed = &is_allowed[0]
+        with nogil:
+            for query in range(vectors.shape[0]):
+                self.vector = &vectors[query, 0]
+                self.best = start_best(&scores[query, 0], &best[query, 0], best.shape[1])
+                self.take_weights(&weights[0], &exact_columns[0])
+                self.add_matrices(history_weights, query)
+                for n in range(hidden_count):
+                    self.mark(marked + n, query, HIDDEN)
+                if has_bonuses:
+                    self.score_bonuses(marked + hidden_count, query)
+                has_given_up[query] = not self.search_one(is_rough)
+                sort_best(self.best)
+                self.clear_sums()
+                for n in range(hidden_count + has_bonuses):
+                    self.mark(marked + n, query, 0)
+        return result
