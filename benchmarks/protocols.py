@@ -93,7 +93,9 @@ def last_steps(histories, **asking):
         for item in basket
     ]
     users, items, steps, is_last = np.array(rows).T
-    parts = [fr.Ratings(users[at], items[at], times=steps[at]) for at in (is_last == 0, is_last == 1)]
+    parts = [
+        fr.Ratings(users[at], items[at], times=steps[at]) for at in (is_last == 0, is_last == 1)
+    ]
     return Task(*parts, {"by": "last"}, asking=asking)
 
 

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.least_squares import Regression, padded
+from funkrec.linalg.whitened import WhitenedRegression, Whitening
 
 
 def regression_of(size, entries):
@@ -39,3 +40,20 @@ def test_gibbs_steps_sample_the_right_normal_distribution():
         regression.resample(copies, 1, pulls, samples, key * 7919, None)
     np.testing.assert_allclose(samples[:, :3].mean(axis=0), mean, atol=0.015)
     np.testing.assert_allclose(np.cov(samples[:, :3].T), np.linalg.inv(precision), atol=0.01)
+
+
+@given(st.sampled_from([2, 17, 65]), st.sampled_from([0, 1, 3, 16, 47, 65, 66, 200]))
+def test_short_and_long_rows_in_whitened_axes(size, entries):
+    random = np.random.default_rng(size)
+    features, offsets = random.standard_normal((200, size)) / size**0.5, random.random(200)
+    precision, pull = np.diag(random.uniform(1, 3, size)), random.standard_normal(size) / 10
+    scaled = features.T @ features / 50
+    columns, targets = random.permutation(200)[:entries], random.standard_normal(entries)
+    row = CSR(np.array([0, entries]), np.int32(columns), np.float32(targets), 200)
+    found = WhitenedRegression(Whitening(precision, scaled, pull), features, offsets).solve(row)
+    own = features[columns]
+    expected = np.linalg.solve(
+        precision + entries * scaled + own.T @ own,
+        entries * pull + own.T @ (targets - offsets[columns]),
+    )
+    np.testing.assert_allclose(found[0], expected, atol=1e-4)

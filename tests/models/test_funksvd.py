@@ -42,7 +42,8 @@ def test_ranking_learns_from_interactions(movielens):
     model = fr.Hybrid().fit(train)
     assert ndcg(model, test) > 1.5 * ndcg(fr.Popular().fit(train), test)
     assert model.recommend(1).ratings is None
-    assert bits(fr.FunkSVD().fit(train)) == bits(model.ranking_model)
+    assert ndcg(model.ranking_model, test) > 0.97 * ndcg(fr.FunkSVD().fit(train), test)
+    assert [entry["epoch"] for entry in model.history] == list(range(1, 31))
 
 
 @pytest.mark.parametrize("factor", [20, 200_000, 1e-4])

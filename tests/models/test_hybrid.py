@@ -192,7 +192,7 @@ def test_a_tutorial_matrix_gets_fixed_weights():
 
 
 def test_the_same_bits_on_any_threads_and_from_a_store(shop, aisles, tmp_path, monkeypatch):
-    monkeypatch.setattr("funkrec.signals.log.MOST_PAIRS", 5000)  # so that users are sampled
+    monkeypatch.setattr("funkrec.signals.log.Log.most_pairs", 5000)  # so that users are sampled
     shop.events.to_frame().to_parquet(tmp_path / "log.parquet")
     store = fr.prepare(tmp_path / "log.parquet", tmp_path / "store")
     runs = [(shop, 1), (shop, 3), (store, 2)]

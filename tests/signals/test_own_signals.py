@@ -17,7 +17,7 @@ for name, kind in DEFAULTS.items():
 
 def log_of(ratings):
     trainset = Trainset.of(ratings, with_times=True, in_order=True)
-    return Log(trainset, None, ratings.times is not None, 0, 1, np.inf, ratings=ratings)
+    return Log(trainset, None, ratings.times is not None, 0, 1, np.inf, np.inf, ratings=ratings)
 
 
 def assert_proportional(matrix, expected):
@@ -32,7 +32,7 @@ def test_rp3beta(walk):
     counts, lengths = liked.sum(axis=0).clip(1), (liked > 0).sum(axis=1, keepdims=True)
     scales = np.outer(counts**-walk.source_power, counts**-walk.target_power)
     sums = liked.T @ (liked * lengths**-walk.user_power) * scales
-    assert_proportional(walk.walk(csr(liked), counts, False, 1), sums**walk.sharpness)
+    assert_proportional(walk.walk(csr(liked), counts, False, 200, 1), sums**walk.sharpness)
 
 
 def test_transitions():

@@ -1,6 +1,7 @@
 """The stated limits, and the checks that turn bad arguments into clear errors."""
 
 import math
+import re
 from collections.abc import Collection
 from importlib import import_module
 from numbers import Real
@@ -16,6 +17,7 @@ MAX_ID_BYTES = 4096
 MAX_LINE_BYTES = 16 << 20
 MAX_RATING = 1e15  # its square, and sums of many, must stay within float32
 MAX_THREADS = 1024
+LEAST_MEMORY = 128 << 20
 
 
 def check_whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
@@ -62,3 +64,14 @@ def import_extra(module: str, extra: str) -> Any:
         raise ImportError(
             f'this needs {module}: run pip install ".[{extra}]" in the funkrec checkout'
         ) from error
+
+
+def bytes_in(limit: int | str) -> int:
+    """Of a `memory_limit`."""
+    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)(i?)b?", str(limit).strip().lower())
+    size = match and float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(
+        match[2] or " "
+    )
+    if not size or size < LEAST_MEMORY:
+        raise ValueError(f'memory_limit must be a size from "128MiB" up, not {limit!r}')
+    return int(size)

@@ -5,7 +5,6 @@ Only the arrays with one element per rating differ: they are mapped from tempora
 """
 
 import errno
-import re
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.core.checks import check_share
+from funkrec.core.checks import bytes_in, check_share
 from funkrec.core.parallel import thread_count
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
@@ -24,7 +23,6 @@ from funkrec.storage.archive import INDEX
 from funkrec.storage.atomic import PathLike, workspace
 from funkrec.storage.store import OWN_NAMES, Store, mapped_array, write_store
 
-LEAST_MEMORY = 128 << 20
 BYTES_PER_THREAD = 96 << 20
 
 
@@ -46,7 +44,7 @@ def prepare(
         overwrite: replace a store that is already there. Nothing else is ever replaced.
         options: as for `read_ratings`.
     """
-    reader, limit = Reader(**options), _bytes_in(memory_limit)
+    reader, limit = Reader(**options), bytes_in(memory_limit)
     if test_size is not None:
         check_share("test_size", test_size)
     target = Path(store).expanduser().resolve()
@@ -87,13 +85,3 @@ def _check_target(target: Path, overwrite: bool) -> None:
         raise FileExistsError(errno.EEXIST, "something other than a store is there", str(target))
     if not overwrite:
         raise FileExistsError(errno.EEXIST, "a store is there; overwrite replaces it", str(target))
-
-
-def _bytes_in(limit: int | str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)(i?)b?", str(limit).strip().lower())
-    size = match and float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(
-        match[2] or " "
-    )
-    if not size or size < LEAST_MEMORY:
-        raise ValueError(f'memory_limit must be a size from "128MiB" up, not {limit!r}')
-    return int(size)

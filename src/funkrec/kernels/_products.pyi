@@ -19,16 +19,16 @@ def add_at(
     items: ndarray,
     sums: ndarray,
 ) -> None: ...
-def add_through_all(
+def four_products_at(
     starts: ndarray,
     picks: ndarray,
     weights: ndarray,
     offsets: ndarray,
     columns: ndarray,
     values: ndarray,
+    width: int,
     items: ndarray,
     sums: ndarray,
-    width: int,
 ) -> None: ...
 def add_dense(
     starts: ndarray, picks: ndarray, weights: ndarray | None, rows: ndarray, sums: ndarray

@@ -6,10 +6,14 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from funkrec.kernels.common cimport saturated
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
-from funkrec.kernels.vector cimport LINE, prefetch, prefetch_row
+from funkrec.kernels.vector cimport (
+    LANES, LINE, prefetch, prefetch_row, qfma, qload, qsplat, qstore, quad, vec, vfma, vload,
+    vsplat, vstore
+)
 
 cdef enum:
     AHEAD = 2
+    STRIP = 4  # vectors
 
 
 def add_everywhere(
@@ -73,26 +77,52 @@ def add_at(
                 keys[slots[n]], sums[line, n] = -1, totals[slots[n]]
 
 
-def add_through_all(
-    const int64_t[::1] starts, const int32_t[::1] picks, const float[::1] weights,
-    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values,
-    const int32_t[:, :] items, float[:, ::1] sums, int64_t width
+def four_products_at(
+    const int64_t[::1] starts, const int32_t[::1] picks, const float[:, ::1] weights,
+    const int64_t[::1] offsets, const int32_t[::1] columns, const float[::1] values, int64_t width,
+    const int32_t[:, ::1] items, float[:, :, ::1] sums
 ):
-    """The same again, which is quicker where a total for every column stays in the cache."""
-    cdef float[::1] totals = np.zeros(width, np.float32)
-    cdef int64_t line, entry, n
-    cdef float weight
+    """The sums at each line's own columns for four sets of weights, at the cost of one."""
+    cdef float[:, ::1] room = np.zeros((width, 4), np.float32)
+    cdef float* totals = &room[0, 0]
+    cdef const int32_t* targets = &columns[0]
+    cdef const float* amounts = &values[0]
+    cdef int64_t line, entry, n, coming
+    cdef float* total
+    cdef quad four
     with nogil:
         for line in range(items.shape[0]):
             for n in range(items.shape[1]):  # the other totals are never read
-                totals[items[line, n]] = sums[line, n]
+                qstore(totals + 4 * items[line, n], qsplat(0))
             for entry in range(starts[line], starts[line + 1]):
-                weight = weights[entry]
-                if weight:
-                    for n in range(offsets[picks[entry]], offsets[picks[entry] + 1]):
-                        totals[columns[n]] += weight * values[n]
+                coming = offsets[picks[min(entry + AHEAD, picks.shape[0] - 1)]]
+                prefetch_row(amounts + coming, 4 * LINE)
+                prefetch_row(<const float*>targets + coming, 4 * LINE)
+                four = qload(&weights[entry, 0])
+                for n in range(offsets[picks[entry]], offsets[picks[entry] + 1]):
+                    total = totals + 4 * <int64_t>targets[n]
+                    qstore(total, qfma(four, qsplat(amounts[n]), qload(total)))
             for n in range(items.shape[1]):
-                sums[line, n] = totals[items[line, n]]
+                qstore(&sums[line, n, 0], qload(totals + 4 * items[line, n]))
+
+
+cdef inline void add_strip(
+    const int32_t* picks, const float* weights, int64_t start, int64_t stop, int64_t last,
+    const float* rows, int64_t stride, float* sums
+) noexcept nogil:
+    """For some vectors of the columns, whose sums stay in registers."""
+    cdef vec[STRIP] totals
+    cdef vec weight
+    cdef int64_t entry, v
+    for v in range(STRIP):
+        totals[v] = vload(sums + v * LANES)
+    for entry in range(start, stop):
+        prefetch_row(rows + picks[min(entry + 4 * AHEAD, last)] * stride, STRIP * LANES)
+        weight = vsplat(weights[entry] if weights else 1)
+        for v in range(STRIP):
+            totals[v] = vfma(weight, vload(rows + picks[entry] * stride + v * LANES), totals[v])
+    for v in range(STRIP):
+        vstore(sums + v * LANES, totals[v])
 
 
 def add_dense(
@@ -100,14 +130,24 @@ def add_dense(
     const float[:, ::1] rows, float[:, ::1] sums
 ):
     """Add each line's rows of a dense matrix, weighted unless that is None, to its sums."""
-    cdef int64_t line, entry, k, last = picks.shape[0] - 1
+    cdef int64_t line, entry, k, first, width = rows.shape[1], last = picks.shape[0] - 1
+    cdef const float* own_weights = NULL
     cdef float weight
+    if weights is not None:
+        own_weights = &weights[0]
     with nogil:
         for line in range(sums.shape[0]):
-            for entry in range(starts[line], starts[line + 1]):
-                prefetch_row(&rows[picks[min(entry + 4 * AHEAD, last)], 0], rows.shape[1])
-                weight = 1 if weights is None else weights[entry]
-                for k in range(rows.shape[1]):
+            first = 0
+            while first + STRIP * LANES <= width:
+                add_strip(
+                    &picks[0], own_weights, starts[line], starts[line + 1], last, &rows[0, first],
+                    width, &sums[line, first]
+                )
+                first += STRIP * LANES
+            for entry in range(starts[line], starts[line + 1] if first < width else 0):
+                prefetch_row(&rows[picks[min(entry + 4 * AHEAD, last)], first], width - first)
+                weight = own_weights[entry] if own_weights else 1
+                for k in range(first, width):
                     sums[line, k] += weight * rows[picks[entry], k]
 
 

@@ -26,7 +26,6 @@ class Worker:
         gain: float,
         hidden: list[tuple[CSR, ndarray]],
         is_allowed: ndarray | None,
-        is_rough: bool,
         best: ndarray,
         scores: ndarray,
     ) -> ndarray: ...

@@ -27,7 +27,6 @@ cdef enum:
     ROWS_AHEAD = 2  # of a matrix
     ITEMS_AHEAD = 8
     BISECTIONS = 12
-    ROUGH_PER_PLACE = 2  # further items that a rough search scores for each place in the list
     SAMPLE = 128  # items whose bounds show how many are left
     # To score one item alone costs as much as so many items, or sparse entries, in a full scan.
     COST_IN_ITEMS = 10
@@ -434,20 +433,18 @@ cdef class Worker:
         left += count_above(self.others.bounds, self.others.count, bar) * self.width // SAMPLE
         return left > most
 
-    cdef bint search_one(self, bint is_rough) noexcept nogil:
+    cdef bint search_one(self) noexcept nogil:
         """The highest bounds go first, so that the bar rises early. Returns False if it gave up."""
         cdef Candidates* reached = &self.reached
         cdef Py_ssize_t group, places = self.best.size
         self.bound_reached()
         self.bound_groups()
         self.score_above(reached, bar_for(reached.bounds, reached.count, places))
-        self.score_above(reached, bar_for(reached.bounds, reached.count, ROUGH_PER_PLACE * places))
+        self.score_above(reached, bar_for(reached.bounds, reached.count, 2 * places))
         group = self.search_groups(0, min(max(FIRST_BATCH, places), BATCH))
         while self.best.indices[0] < 0 and group < self.groups:  # the list is not yet full
             group = self.search_groups(group, BATCH)
-        if is_rough and self.best.indices[0] >= 0:
-            return True
-        if not is_rough and self.is_hopeless():
+        if self.is_hopeless():
             return False
         self.score_above(reached, -INFINITY)
         while group < self.groups:
@@ -487,12 +484,11 @@ cdef class Worker:
 
     def search(
         self, queries, const int32_t[::1] exact_columns, float gain, list hidden,
-        const uint8_t[::1] is_allowed, bint is_rough, int32_t[:, ::1] best, float[:, ::1] scores
+        const uint8_t[::1] is_allowed, int32_t[:, ::1] best, float[:, ::1] scores
     ):
         """Fill in each query's best items and their scores, without its own offset.
 
-        Returns a mask of the queries that it gave up on. A rough search gives up on none, but
-        scores only the items with the highest bounds.
+        Returns a mask of the queries that it gave up on.
         """
         cdef const float[:, ::1] vectors = queries.vectors
         cdef float[::1] weights = np.zeros(2 * self.items.summaries.shape[1], np.float32)
@@ -517,7 +513,7 @@ cdef class Worker:
                     self.mark(marked + n, query, HIDDEN)
                 if has_bonuses:
                     self.score_bonuses(marked + hidden_count, query)
-                has_given_up[query] = not self.search_one(is_rough)
+                has_given_up[query] = not self.search_one()
                 sort_best(self.best)
                 self.clear_sums()
                 for n in range(hidden_count + has_bonuses):

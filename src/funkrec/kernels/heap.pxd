@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from funkrec.kernels.common cimport bits_of
 
@@ -60,24 +60,36 @@ cdef inline uint32_t bin_of(float score) noexcept nogil:
 
 
 cdef inline void keep_best(
-    Best best, const float* scores, const int32_t* indices, Py_ssize_t count
+    Best best, float* scores, int32_t* indices, Py_ssize_t count
 ) noexcept nogil:
     """Fill a fresh heap's places with the best of many positive scores, in no particular order.
 
     A histogram settles most of them, which for hundreds of places is much quicker than the heap.
+    The scores and the indices are written over.
     """
     cdef int32_t[BINS] sizes
-    cdef Py_ssize_t n, above = 0, edge = BINS - 1
+    cdef Py_ssize_t n, above = 0
+    cdef uint32_t edge = 0
+    if count <= best.size:
+        memcpy(best.scores, scores, count * sizeof(float))
+        memcpy(best.indices, indices, count * sizeof(int32_t))
+        return
+    for n in range(count):
+        edge = max(edge, bin_of(scores[n]))
     memset(sizes, 0, sizeof(sizes))
     for n in range(count):
         sizes[bin_of(scores[n])] += 1
-    while edge and above + sizes[edge] < best.size:
+    while above + sizes[edge] < best.size:
         above, edge = above + sizes[edge], edge - 1
     cdef Best rest = Best(best.scores + above, best.indices + above, best.size - above)
+    cdef Py_ssize_t kept = 0
+    for n in range(count):  # without a branch, which would often miss
+        scores[kept], indices[kept] = scores[n], indices[n]
+        kept += bin_of(scores[kept]) >= edge
     above = 0
-    for n in range(count):
+    for n in range(kept):
         if bin_of(scores[n]) > edge:
             best.scores[above], best.indices[above] = scores[n], indices[n]
             above += 1
-        elif bin_of(scores[n]) == edge:
+        else:
             offer(rest, scores[n], indices[n])

@@ -123,7 +123,11 @@ class CSR:
     def locate(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The place of each pair among the entries, or -1. Each row's columns must be sorted."""
         places = np.empty(len(rows), np.int64)
-        _arrange.locate(self.offsets, self.columns, rows, columns, places)
+
+        def find(at: slice) -> None:
+            _arrange.locate(self.offsets, self.columns, rows[at], columns[at], places[at])
+
+        parallel_map(find, spans(len(rows), 1 << 16))
         return places
 
     def orders(self, *keys: np.ndarray, use: Callable[[slice, np.ndarray], None]) -> None:

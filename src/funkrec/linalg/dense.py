@@ -1,33 +1,31 @@
 """Dense linear algebra on the scoring kernel. Unlike BLAS, its bits ignore the thread count."""
 
+from functools import partial
+
 import numpy as np
 
 from funkrec import kernels
 from funkrec.core.arrays import LINE, aligned_zeros
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.kernels import _jacobi
 from funkrec.linalg.panels import Panels
 
 BLOCK = 64  # small enough that LAPACK inverts it on one thread
 LINES = 192
+MOST_ROTATED = 96  # rows, above which LAPACK is the quicker even so
 
 
 def times_transposed(left: np.ndarray, right: np.ndarray, threads: int | None) -> np.ndarray:
     product = aligned_zeros(len(left), len(right))
-    _add_product(left, right, product, threads)
-    return product
-
-
-def _add_product(
-    left: np.ndarray, right: np.ndarray, total: np.ndarray, threads: int | None
-) -> None:
     panels = Panels(np.ascontiguousarray(right, np.float32))
     zeros = np.zeros(len(right), np.float32)
 
-    def add(at: slice) -> None:
+    def fill(at: slice) -> None:
         lines = np.ascontiguousarray(left[at], np.float32)
-        total[at] += panels.scores(lines, np.zeros(len(lines), np.float32), zeros)
+        product[at] = panels.scores(lines, np.zeros(len(lines), np.float32), zeros)
 
-    parallel_map(add, spans(len(left), max(LINES, (1 << 17) // len(right))), threads)
+    parallel_map(fill, spans(len(left), max(LINES, (1 << 17) // len(right))), threads)
+    return product
 
 
 def cross(left: np.ndarray, right: np.ndarray, threads: int | None) -> np.ndarray:
@@ -52,6 +50,16 @@ def gram(tall: np.ndarray, threads: int | None) -> np.ndarray:
     return np.array(parallel_map(square, spans(len(tall), 2048), threads), np.float64).sum(axis=0)
 
 
+def eigen(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.linalg.eigh`, after which OpenBLAS would keep a core busy for a tenth of a second."""
+    if len(symmetric) > MOST_ROTATED:
+        return np.linalg.eigh(symmetric)
+    matrix, axes = (symmetric.astype(float) + symmetric.T) / 2, np.eye(len(symmetric))
+    _jacobi.diagonalise(matrix := np.ascontiguousarray(matrix), axes, 1e-11 * np.abs(matrix).max())
+    order = np.argsort(matrix.diagonal(), kind="stable")
+    return matrix.diagonal()[order], axes[order].T
+
+
 def balanced(
     left: np.ndarray, right: np.ndarray, rank: int, threads: int | None
 ) -> list[np.ndarray]:
@@ -73,15 +81,33 @@ def balanced(
 
 
 def invert(matrix: np.ndarray, threads: int | None) -> np.ndarray:
-    """Invert a positive definite matrix in place, by block Gauss-Jordan elimination."""
-    for at in spans(len(matrix), BLOCK):
-        pivot = np.linalg.inv(matrix[at, at].astype(np.float64)).astype(np.float32)
-        rows = times_transposed(matrix[at].T, pivot, 1).T
-        rows[:, at] = pivot
-        columns = -matrix[:, at]
-        matrix[:, at] = 0
-        _add_product(columns, rows.T, matrix, threads)
-        matrix[at] = rows
+    """Invert a positive definite matrix in place. Its size must be a multiple of `BLOCK`.
+
+    This is block Gauss-Jordan elimination in the form that keeps the matrix symmetric, so that
+    only the lower triangle is worked on. It ends with minus the inverse.
+    """
+    blocks = spans(len(matrix), BLOCK)
+
+    def eliminate(own: slice, factors: np.ndarray, panels: Panels) -> None:
+        kernels.scoring.add_products(factors[own], panels.array, matrix[own, : own.stop])
+
+    for at in blocks:
+        columns = np.concatenate([matrix[at, : at.start].T, matrix[at.start :, at]])
+        pivot = np.linalg.inv(columns[at].astype(np.float64))
+        factors, panels = times_transposed(columns, -(pivot + pivot.T) / 2, 1), Panels(columns)
+        each = partial(eliminate, factors=factors, panels=panels)
+        parallel_map(each, spans(len(matrix), 3 * BLOCK)[::-1], threads)
+        factors[at] = (pivot + pivot.T) / 2
+        matrix[at, : at.start], matrix[at.start :, at] = (
+            -factors[: at.start].T,
+            -factors[at.start :],
+        )
+
+    def mirror(at: slice) -> None:
+        matrix[at, : at.stop] *= -1
+        matrix[: at.start, at] = matrix[at, : at.start].T
+
+    parallel_map(mirror, blocks, threads)
     return matrix
 
 

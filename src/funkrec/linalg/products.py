@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import offsets_of
-from funkrec.core.parallel import parallel_map
+from funkrec.core.arrays import aligned_zeros, offsets_of
+from funkrec.core.parallel import parallel_map, spans
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.rows import Rows, plain_rows
-
-CACHED_COLUMNS = 1 << 17
 
 
 def _parts(left: CSR, right: CSR) -> tuple[Any, Any, Any, Any, Any, Any]:
@@ -23,12 +21,24 @@ def add_product(left: CSR, right: CSR, sums: np.ndarray, columns: Any = slice(No
     if isinstance(columns, slice):
         kernels.products.add_everywhere(*_parts(left, right), sums)
         return sums
-    lines = np.broadcast_to(columns, sums.shape)
-    if right.width <= min(CACHED_COLUMNS, 64 * left.size) and lines.size and columns.min() >= 0:
-        width = max(right.width, int(columns.max()) + 1)
-        kernels.products.add_through_all(*_parts(left, right), lines, sums, width)
-    else:
-        kernels.products.add_at(*_parts(left, right), lines, sums)
+    kernels.products.add_at(*_parts(left, right), np.broadcast_to(columns, sums.shape), sums)
+    return sums
+
+
+def products_at(
+    left: CSR, weights: np.ndarray, right: CSR, columns: np.ndarray
+) -> list[np.ndarray]:
+    """`left @ right` at each row's line of columns, for each line of other values on the left."""
+    sums = []
+    for at in spans(len(weights), 4):
+        fours = np.zeros((left.size, 4), np.float32)
+        fours[:, : at.stop - at.start] = weights[at].T
+        found = np.empty((*columns.shape, 4), np.float32)
+        entries = right.offsets, right.columns, right.values
+        kernels.products.four_products_at(
+            left.offsets, left.columns, fours, *entries, right.width, columns, found
+        )
+        sums += list(found.transpose(2, 0, 1)[: at.stop - at.start])
     return sums
 
 
@@ -58,17 +68,22 @@ def filled(best: np.ndarray, scores: np.ndarray, width: int) -> CSR:
 
 
 def times_dense(
-    left: CSR, right: np.ndarray, threads: int | None = 1, *, is_weighted: bool = True
+    left: CSR,
+    right: np.ndarray,
+    threads: int | None = 1,
+    sums: np.ndarray | None = None,
+    *,
+    is_weighted: bool = True,
 ) -> np.ndarray:
-    """`left @ right`; or without weights, as if each entry on the left were 1."""
+    """`left @ right`, added to any sums; or without weights, as if each left entry were 1."""
     weights = left.values if is_weighted else None
-    sums = np.zeros((left.height, right.shape[1]), np.float32)
+    sums = aligned_zeros(left.height, right.shape[1]) if sums is None else sums
 
     def multiply(at: slice) -> None:
         starts = left.offsets[at.start : at.stop + 1]
         kernels.products.add_dense(starts, left.columns, weights, right, sums[at])
 
-    parallel_map(multiply, left.row_spans(), threads)
+    parallel_map(multiply, left.row_spans(1 << 16), threads)
     return sums
 
 

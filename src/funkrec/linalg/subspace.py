@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.dense import gram, times_transposed
+from funkrec.linalg.dense import eigen, gram, times_transposed
 from funkrec.linalg.products import times_dense
 
 ITERATIONS = 3
@@ -34,10 +34,10 @@ def leading_subspace(
     times: Product, size: int, rank: int, seed: int, threads: int | None
 ) -> np.ndarray:
     """An orthonormal basis near the leading eigenvectors, which is all that a filter needs."""
-    block = np.random.default_rng(seed).standard_normal((size, rank), np.float32)
+    block = np.random.default_rng(seed).random((size, rank), np.float32) - np.float32(0.5)
     for _ in range(ITERATIONS):
         block = times(block)
-        squares, directions = np.linalg.eigh(gram(block, threads))
+        squares, directions = eigen(gram(block, threads))
         lengths = np.where(squares > 1e-6 * squares[-1], squares, np.inf) ** 0.5
         block = times_transposed(block, (directions / lengths).T, threads)
     return block

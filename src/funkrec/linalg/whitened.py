@@ -5,7 +5,7 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.arrays import aligned_zeros
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.dense import times_transposed
+from funkrec.linalg.dense import eigen, times_transposed
 from funkrec.linalg.least_squares import Regression, padded
 from funkrec.linalg.panels import Panels
 
@@ -16,9 +16,11 @@ class Whitening:
     The names are those of `Regression`, with a row's number of entries as its scale.
     """
 
-    def __init__(self, precision: np.ndarray, scaled_precision: np.ndarray, pull: np.ndarray) -> None:
+    def __init__(
+        self, precision: np.ndarray, scaled_precision: np.ndarray, pull: np.ndarray
+    ) -> None:
         roots = np.diag(precision) ** -0.5
-        growth, axes = np.linalg.eigh(scaled_precision * np.outer(roots, roots))
+        growth, axes = eigen(scaled_precision * np.outer(roots, roots))
         self.axes, self.growth = roots[:, None] * axes, growth.clip(0)
         self.pull = np.einsum("f,fa->a", pull, self.axes)
         self.back = Panels(self.axes.astype(np.float32, order="C"))
@@ -43,7 +45,10 @@ class WhitenedRegression:
         """Each row's solution, in the original axes."""
         lengths, longest = rows.row_counts(), min(self._size, 256)
         found = aligned_zeros(rows.height, self._features.shape[1])
-        entries, columns = (rows.offsets, rows.columns, rows.values), (self._features, self._offsets)
+        entries, columns = (
+            (rows.offsets, rows.columns, rows.values),
+            (self._features, self._offsets),
+        )
         kernels.rows.solve_short(*entries, *columns, self._lines[0], self._lines[1], longest, found)
         if len(long := np.flatnonzero(lengths > longest).astype(np.int32)):
             solutions = self._for_long_rows.solve(rows.take(long), lengths[long], None, 1)

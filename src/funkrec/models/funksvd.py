@@ -124,6 +124,10 @@ class FunkSVD(FactorModel):
             objective.plan(ratings),
             None if checkpoint is None else Checkpoint(checkpoint),
         )
+        if isinstance(init, FactorModel) and not (saver and saver.began_at(plan.rate)):
+            init = init._compacted()
+            warmth = starting.warmth(self.trainset, self.rank, init.state, init.trainset)
+            plan = objective.plan(ratings, warmth)
         runner = choose_runner(client, self.device)(
             *(ratings, self.rank, (objective.exposure("user"), objective.exposure("item"))),
             *(self.threads, saver.instruction_set() if saver else kernels.INSTRUCTION_SET),

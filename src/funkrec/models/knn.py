@@ -227,7 +227,8 @@ class ItemKNN(Neighbourhood):
     def _walk(self) -> CSR:
         liked = positive(self.trainset.preferences)
         counts = np.bincount(liked.columns, liked.values, liked.width)
-        walk = RP3beta.on_its_own().walk(liked, counts, False, self.threads)
+        signal = RP3beta.on_its_own()
+        walk = signal.walk(liked, counts, False, signal.neighbours, self.threads)
         return walk.with_values(walk.values / typical_best(walk, liked.column_counts()))
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:

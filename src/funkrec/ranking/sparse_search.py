@@ -9,6 +9,9 @@ from funkrec.linalg.rows import Rows
 from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.ranker import EVERY, Best, no_lists, select_best
 
+TRIAL = 16  # queries
+MOST_GIVEN_UP = 0.6
+
 Hidden = list[tuple[CSR, np.ndarray]]  # matrices of items, each with every query's row in it
 
 
@@ -58,32 +61,40 @@ class ItemSummaries:
 
 
 class SparseSearch:
-    """A rough search scores only the items with the highest bounds, and may miss a few."""
-
     def __init__(self, index: Index, summaries: ItemSummaries) -> None:
         self._index, self._summaries = index, summaries
 
     def best(
-        self,
-        queries: QueryVectors,
-        n: int,
-        hidden: Hidden,
-        is_allowed: np.ndarray | None,
-        is_rough: bool = False,
+        self, queries: QueryVectors, n: int, hidden: Hidden, is_allowed: np.ndarray | None
     ) -> Best:
+        """A query gets the same bits alone as in a batch."""
+        best, scores, has_given_up = self._pruned(queries, n, hidden, is_allowed)
+        if len(lines := np.flatnonzero(has_given_up).astype(np.int32)):
+            best[lines], scores[lines] = self._among_all(queries, lines, n, hidden, is_allowed)
+        return best, scores
+
+    def best_of_batch(self, queries: QueryVectors, n: int, hidden: Hidden) -> Best:
+        """If a few queries show that the bounds rule out too little, the others try none."""
+        lines = np.arange(len(queries.vectors), dtype=np.int32)
+        if self._pruned(queries.take(lines[:TRIAL]), n, hidden, None)[2].mean() > MOST_GIVEN_UP:
+            return self._among_all(queries, lines, n, hidden, None)
+        return self.best(queries, n, hidden, None)
+
+    def _pruned(
+        self, queries: QueryVectors, n: int, hidden: Hidden, is_allowed: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The items, their scores, and a mask of the queries that the kernel gave up on."""
         shared, (best, scores) = self._summaries, no_lists(len(queries.vectors), n)
         try:
             worker = shared.idle_workers.pop()
         except IndexError:
             worker = kernels.sparse_search.Worker(shared.items)
         has_given_up = worker.search(
-            queries, shared.exact_columns, self._index.gain, hidden, is_allowed, is_rough, best, scores
+            queries, shared.exact_columns, self._index.gain, hidden, is_allowed, best, scores
         )
         shared.idle_workers.append(worker)
         scores += queries.offsets[:, None]
-        if len(lines := np.flatnonzero(has_given_up).astype(np.int32)):
-            best[lines], scores[lines] = self._among_all(queries, lines, n, hidden, is_allowed)
-        return best, scores
+        return best, scores, has_given_up
 
     def _among_all(
         self,

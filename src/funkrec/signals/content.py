@@ -1,5 +1,6 @@
 """Content: items whose features resemble each other."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -43,8 +44,9 @@ class Content(Signal):
 
         assert log.catalog is not None
         features = features_of(log.catalog, log.trainset.item_vocabulary)
+        within_limit = replace(self, neighbours=log.affordable(self.neighbours))
         vectors = embedding(features, self.rank, log.seed, log.threads)
-        return Learnt(self.matrix(features, log.threads), vectors)  # type: ignore[arg-type]
+        return Learnt(within_limit.matrix(features, log.threads), vectors)  # type: ignore[arg-type]
 
     def matrix(self, features: CSR, threads: int | None) -> CSR:
         """Squared cosines of the items' unit rows. One among many alike counts for less."""

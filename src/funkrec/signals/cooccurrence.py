@@ -1,5 +1,6 @@
 """Item-item matrices from pairs of entries in one row, pruned to each item's strongest."""
 
+import threading
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,15 +9,12 @@ import numpy as np
 from funkrec import kernels
 from funkrec.core.arrays import distinct, offsets_of
 from funkrec.core.checks import check_whole
-from funkrec.core.parallel import parallel_map, spans
+from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.estimator.options import tunable
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.products import filled
 from funkrec.signals.base import Learnt, Signal
 from funkrec.signals.log import Delta, Log
 
-MOST_ENTRIES = 1 << 24  # of one matrix: a large catalogue gets fewer neighbours an item
-FEWEST_NEIGHBOURS = 32
 MOST_PAIRS = 1 << 30  # that are counted for one matrix
 
 
@@ -46,15 +44,17 @@ def strongest_pairs(
     neighbours: int,
     threads: int | None,
     sources: np.ndarray | None = None,
+    power: float = 1.0,
 ) -> CSR:
     """For each item, or each of some `sources`, the highest sums over pairs of entries in a row.
 
-    A sum is multiplied by the first scale of its source and by the second of its target.
+    A sum is multiplied by the first scale of its source and by the second of its target, and
+    then raised to the power.
     """
     width = rows.width
-    size = min(neighbours, max(MOST_ENTRIES // width, FEWEST_NEIGHBOURS), width)
+    size = min(neighbours, width)
     if sources is None:
-        return _strongest(rows, window, scales, size, width, threads)
+        return _strongest(rows, window, scales, power, size, width, threads)
     # Among just the items that occur, with the sources first, the work ignores all the others.
     occurring, columns = distinct(np.concatenate([sources, rows.columns]))
     is_other = np.ones(len(occurring), bool)
@@ -63,7 +63,7 @@ def strongest_pairs(
     items, places = occurring[order], np.argsort(order).astype(np.int32)
     local = CSR(rows.offsets, places[columns[len(sources) :]], rows.values, len(items))
     own_scales = scales[0][items], scales[1][items]
-    found = _strongest(local, window, own_scales, size, len(sources), threads)
+    found = _strongest(local, window, own_scales, power, size, len(sources), threads)
     return CSR(found.offsets, items[found.columns], found.values, width)
 
 
@@ -71,6 +71,7 @@ def _strongest(
     rows: CSR,
     window: Window,
     scales: tuple[np.ndarray, np.ndarray],
+    power: float,
     size: int,
     count: int,
     threads: int | None,
@@ -80,20 +81,43 @@ def _strongest(
     kernels.cooccurrence.group_entries(rows.columns, item_offsets[:-1].copy(), entries)
     inputs = rows.offsets, rows.columns, rows.values, rows.rows_at(), item_offsets, entries
     weights = window.weights.astype(np.float32), window.before, scales[1].astype(np.float32)
-    best, sums = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
+    counts, parts = (
+        np.empty(count, np.int64),
+        spans(count, min(count // 64 + 64, CHUNK // size + 1)),
+    )
+    # Each part is packed in its own place, and pages that stay untouched take no memory.
+    best, sums = np.empty(count * size, np.int32), np.empty(count * size, np.float32)
+    counters = threading.local()
 
     def fill(at: slice) -> None:
-        kernels.cooccurrence.strongest(*inputs, *weights, at.start, best[at], sums[at])
-        sums[at] *= scales[0][at, None]
+        if not hasattr(counters, "own"):
+            counters.own = kernels.cooccurrence.Counter(rows.width)
+        room = best[at.start * size :], sums[at.start * size :]
+        own = room[1][
+            : counters.own.strongest(*inputs, *weights, at.start, counts[at], size, *room)
+        ]
+        own *= np.repeat(scales[0][at].astype(np.float32), counts[at])
+        own **= power
 
-    parallel_map(fill, spans(count, count // 128 + 64), threads)
-    return filled(best, sums, rows.width)
+    parallel_map(fill, parts, threads)
+    offsets = offsets_of(counts)
+    for array in (best, sums):
+        for at in parts:
+            start, stop = offsets[at.start], offsets[at.stop]
+            array[start:stop] = array[at.start * size :][: stop - start]
+        array.resize(offsets[-1], refcheck=False)
+    return CSR(offsets, best, sums, rows.width)
 
 
 def typical_best(matrix: CSR, counts: np.ndarray | None) -> float:
     """The largest entry in the row of a typical event's item, from each item's count."""
     rows = np.flatnonzero(matrix.row_counts())
-    best = np.maximum.reduceat(np.abs(matrix.values), matrix.offsets[rows]) if len(rows) else rows
+    if not len(rows):
+        return 1.0
+    high, low = (
+        end.reduceat(matrix.values, matrix.offsets[rows]) for end in (np.maximum, np.minimum)
+    )
+    best = np.maximum(high, -low)
     weights = (best > 0) * (1 if counts is None else counts[rows])
     return float(np.average(best, weights=weights)) if weights.any() else 1.0
 

@@ -2,17 +2,19 @@
 
 import numpy as np
 
+from funkrec.core.arrays import LINE, aligned_zeros
 from funkrec.core.checks import check_memory, check_number, check_whole
 from funkrec.core.parallel import parallel_map, spans
 from funkrec.estimator.options import tunable
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.dense import invert
+from funkrec.linalg.dense import BLOCK, invert
 from funkrec.linalg.products import add_product, filled
 from funkrec.ranking.ranker import select_best
 from funkrec.signals.base import Learnt, Signal
 from funkrec.signals.log import Delta, Log
 
 WORK_PER_PAIR = 30_000  # the inverse takes the cube of the items, and must not outgrow the data
+HELD_IN_ITEMS = 1536  # are enough to learn its weight on, or half of them if that is more
 
 
 class EASE(Signal):
@@ -47,26 +49,29 @@ class EASE(Signal):
             return None
         return "the popular items that it covers hold under half of the data"
 
-    def _head(self, pairs: CSR) -> np.ndarray:
+    def _head(self, pairs: CSR, is_held_in: bool = False) -> np.ndarray:
         counts = pairs.column_counts()
         most = min(int((WORK_PER_PAIR * pairs.size) ** (1 / 3)), self.most_items)
+        most = min(most, max(most // 2, HELD_IN_ITEMS)) if is_held_in else most
         head = np.argsort(-counts, kind="stable")[: max(most, 1)].astype(np.int32)
         return head[counts[head] >= min(self.fewest_users, counts[head[:2]].min())]
 
     def learn(self, log: Log) -> Learnt:
-        head = self._head(log.preferences)
+        head = self._head(log.preferences, log.is_held_in)
         size = len(head)
         check_memory(f"EASE on {size:,} items", 4 * size**2)
-        weights, diagonal = self._gram(log.preferences, head, log.threads), np.diag_indices(size)
-        weights[diagonal] += self.l2 + self.l2_per_user * weights[diagonal]
-        invert(weights, log.threads)
-        weights /= -weights[diagonal]
-        weights[diagonal] = 0
+        padded = self._gram(log.preferences, head, log.threads)
+        diagonal = np.diag_indices(len(padded))
+        padded[diagonal] += self.l2 + self.l2_per_user * padded[diagonal]
+        inverse = invert(padded, log.threads)[:size, :size]
+        scales = -1 / inverse.diagonal()
+        np.fill_diagonal(inverse, 0)
         largest, sizes = select_best(
-            lambda at: abs(weights[at]), size, size, self.neighbours, log.threads
+            lambda at: abs(inverse[at] * scales), size, size, self.neighbours, log.threads
         )
+        weights = np.take_along_axis(inverse, largest, axis=1) * scales[largest]
         columns = np.where(sizes > 0, head[largest], np.int32(-1))
-        rows = filled(columns, np.take_along_axis(weights, largest, axis=1), log.item_count)
+        rows = filled(columns, weights, log.item_count)
         places = np.full(log.item_count, -1, np.int32)
         places[head] = np.arange(size)
         return Learnt(matrix=rows.take(places))  # type: ignore[arg-type]
@@ -79,14 +84,16 @@ class EASE(Signal):
         kept = pairs.with_values(pairs.values * damping / damping.mean())
         kept = kept.where(places[pairs.columns] >= 0)
         by_user = CSR(kept.offsets, places[kept.columns], kept.values, len(head))
-        by_item, gram = by_user.transposed(), np.zeros((len(head), len(head)), np.float32)
+        side = -(-len(head) // BLOCK) * BLOCK
+        # Rows that lie a power of two apart would crowd into one set of the cache.
+        by_item, gram = by_user.transposed(), aligned_zeros(side, side + LINE)
 
         def fill(at: slice) -> None:
             items = np.arange(at.start, at.stop, dtype=np.int32)
             add_product(by_item.take(items), by_user, gram[at])
 
         parallel_map(fill, spans(len(head), 32), threads)
-        return gram
+        return gram[:, :side]
 
     def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
         """Every weight depends on all the others, and a few events hardly move popular items'."""

@@ -15,7 +15,13 @@ from funkrec.data.sequences import Sequences
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
 
-MOST_PAIRS = 1 << 24  # in `Log.histories`: beyond it, they are those of a sample of the users
+# Half of the memory limit is for the pairs that signals are built from, and half for four matrices.
+BYTES_PER_PAIR = 2 * 64
+BYTES_PER_NEIGHBOUR = 2 * 4 * 8
+FEWEST_NEIGHBOURS = 16
+# More users than give this many pairs, in all and for the average item, hardly change a signal.
+ENOUGH_PAIRS = 1 << 23
+ENOUGH_PER_ITEM = 512
 STALE_SHARE = 0.05  # of an item's users, whose new events make its row worth working out again
 
 
@@ -44,8 +50,10 @@ class Log:
     seed: int
     threads: int | None
     longest_history: float  # beyond it, a user's entries count for less, so that none can steer
+    memory_limit: float  # in bytes
     ranking_model: Any = None  # the fitted `FunkSVD` behind the factors
     ratings: Ratings | None = None  # only in a fit
+    is_held_in: bool = False  # whether it lacks a validation set, and only serves to learn weights
     built: dict[str, Any] = field(default_factory=dict)  # what several signals need, by its repr
 
     @property
@@ -64,9 +72,21 @@ class Log:
         return self.catalog.rows_of(self.trainset.item_vocabulary)
 
     @property
+    def most_pairs(self) -> float:
+        enough = max(ENOUGH_PAIRS, ENOUGH_PER_ITEM * self.item_count)
+        return min(enough, self.memory_limit / BYTES_PER_PAIR)
+
+    def affordable(self, neighbours: int) -> int:
+        """So many for each item, or as many as the memory limit has room for."""
+        room = self.memory_limit / BYTES_PER_NEIGHBOUR / self.item_count
+        return int(min(neighbours, max(room, FEWEST_NEIGHBOURS)))
+
+    @property
     def share(self) -> float:
         """The share of the users in `histories`, which is 1 except for a very large log."""
-        return min(MOST_PAIRS / (self.trainset.pairs_at_fit + self.trainset.pairs_since_fit), 1)
+        return min(
+            self.most_pairs / (self.trainset.pairs_at_fit + self.trainset.pairs_since_fit), 1
+        )
 
     @cached_property
     def histories(self) -> Sequences:
@@ -96,7 +116,7 @@ class Log:
         """When the items were chosen. After a fit, only each pair's last time is known."""
         ratings, histories = self.ratings, self.histories
         events = ratings.log() if ratings and not ratings.has_values else None
-        if ratings is None or events is None or not len(ratings) < len(events) <= MOST_PAIRS:
+        if ratings is None or events is None or not len(ratings) < len(events) <= self.most_pairs:
             rows, lengths = histories.preferences, histories.lengths
             weights = np.repeat(self.influence(lengths), lengths) * (rows.values > 0) / self.share
             return Timeline(rows.columns, histories.times, weights)

@@ -40,13 +40,15 @@ class RP3beta(Cooccurrence):
         return cls(source_power=0.7, target_power=0.2, sharpness=1.0)
 
     def rows(self, liked: CSR, log: Log, sources: np.ndarray | None = None) -> CSR:
-        return self.walk(liked, log.item_counts, log.is_ordered, log.threads, sources)
+        neighbours = log.affordable(self.neighbours)
+        return self.walk(liked, log.item_counts, log.is_ordered, neighbours, log.threads, sources)
 
     def walk(
         self,
         liked: CSR,
         counts: np.ndarray,
         is_ordered: bool,
+        neighbours: int,
         threads: int | None,
         sources: np.ndarray | None = None,
     ) -> CSR:
@@ -58,7 +60,6 @@ class RP3beta(Cooccurrence):
         damping = np.repeat(lengths.clip(1) ** (-self.user_power / 2), lengths)
         scales = counts**-self.source_power, counts**-self.target_power
         damped = liked.with_values(liked.values * damping)
-        sums = strongest_pairs(
-            damped, Window.flat(reach), scales, self.neighbours, threads, sources
+        return strongest_pairs(
+            damped, Window.flat(reach), scales, neighbours, threads, sources, self.sharpness
         )
-        return sums.with_values(sums.values**self.sharpness)

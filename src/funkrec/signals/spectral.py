@@ -6,8 +6,10 @@ import numpy as np
 
 from funkrec.core.checks import MAX_RANK, check_number, check_whole
 from funkrec.estimator.options import tunable
+from funkrec.linalg.csr import CSR
 from funkrec.linalg.panels import unit_rows
 from funkrec.linalg.products import times_dense, times_rows
+from funkrec.linalg.rows import Rows
 from funkrec.linalg.subspace import leading_subspace
 from funkrec.signals.base import Learnt, Signal
 from funkrec.signals.log import Delta, Log
@@ -52,21 +54,26 @@ class Spectral(Signal):
         back = forth.transposed()
 
         def step(block: np.ndarray) -> np.ndarray:
-            return times_dense(forth, block, log.threads) + times_dense(back, block, log.threads)
+            return times_dense(back, block, log.threads, times_dense(forth, block, log.threads))
 
         rank = min(self.rank, graph.width // 8 + 1)
         basis = leading_subspace(lambda x: step(step(x)), graph.width, rank, log.seed, log.threads)
         return Learnt(embeddings=unit_rows(basis))  # type: ignore[arg-type]
 
     def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
-        """A new item starts amid the other items of its users."""
         vectors, stale = learnt.embeddings, delta.stale_items
         assert vectors is not None
         if not len(new := stale[~vectors[stale].any(axis=1)]):
             return learnt
-        liked = delta.liked_around
-        users = unit_rows(times_rows(liked, vectors))
-        own = liked.where(np.isin(liked.columns, new))
-        own = replace(own, columns=new.searchsorted(own.columns).astype(np.int32), width=len(new))
-        found = unit_rows(times_dense(own.transposed(), users))
-        return replace(learnt, embeddings=vectors.with_rows(new, found))
+        return replace(learnt, embeddings=_with_new(vectors, new, delta.liked_around))
+
+
+def _with_new(vectors: Rows, new: np.ndarray, liked: CSR) -> Rows:
+    """Each new item starts amid the other items of its users. They are sorted."""
+    if not len(new):
+        return vectors
+    own = liked.where(np.isin(liked.columns, new))
+    own = replace(own, columns=new.searchsorted(own.columns).astype(np.int32), width=len(new))
+    users = np.flatnonzero(own.row_counts()).astype(np.int32)
+    tastes = unit_rows(times_rows(liked.take(users), vectors))
+    return vectors.with_rows(new, unit_rows(times_dense(own.take(users).transposed(), tastes)))

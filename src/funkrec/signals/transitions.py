@@ -37,4 +37,6 @@ class Transitions(Cooccurrence):
         window = Window(np.arange(1.0, self.reach + 1) ** -self.gap_power, before=-1)
         counts = log.item_counts.clip(1)
         scales = counts**-self.source_power, counts**-self.target_power
-        return strongest_pairs(liked, window, scales, self.neighbours, log.threads, sources)
+        return strongest_pairs(
+            liked, window, scales, log.affordable(self.neighbours), log.threads, sources
+        )

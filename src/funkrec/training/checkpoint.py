@@ -62,6 +62,10 @@ class Checkpoint:
         began_on = self._saved.get("identity", {}).get("the instruction set")
         return began_on if began_on in kernels.instruction_sets() else kernels.INSTRUCTION_SET
 
+    def began_at(self, rate: float) -> bool:
+        """Warm starts of funkrec 0.2.0 took the rate of a cold one, and go on with it."""
+        return bool(self._saved.get("identity", {}).get("learning_rate") == rate)
+
     def allows_fixed_point(self) -> bool:
         """A run that is in floats stays in them, as do those of releases without fixed point."""
         with reporting_damage(self._path, "checkpoint"):

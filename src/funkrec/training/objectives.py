@@ -45,6 +45,7 @@ class Objective:
     trainset: Trainset
 
     rate_times_epochs = 1.2  # so fewer epochs take longer steps
+    warm_rate = 0.02  # a higher one would shake off what an earlier model has learnt
     bias_rate_share = 0.75
     negatives_per_rating = 0
 
@@ -94,12 +95,14 @@ class Objective:
         counts = self.trainset.counts(side).whole
         return Exposure(counts, np.zeros_like(counts))
 
-    def plan(self, ratings: Ratings) -> Plan:
+    def plan(self, ratings: Ratings, warmth: float = 0.0) -> Plan:
+        """`warmth` is the share of the factors that start from an earlier model."""
         settings, (gain, offset) = self.settings, self.line()
         # Fitting a target t takes factors whose squares add up to about 2t, and a step is only
         # stable while the rate times that sum stays small. So outliers lower the default rate.
         largest = max(1, *(abs(end * gain + offset) for end in ratings.summary.extremes))
         rate = min(self.rate_times_epochs / settings.epochs, HIGHEST_DEFAULT_RATE, 0.6 / largest)
+        rate -= warmth**2 * max(rate - self.warm_rate, 0)
         mean_square = (self.trainset.mean_rating * gain + offset) ** 2 + (
             self.trainset.deviation * gain
         ) ** 2
@@ -152,6 +155,7 @@ class Ranking(Objective):
     """Chosen pairs have a target near 1, higher the better they were rated; random pairs have 0."""
 
     rate_times_epochs = 2.4
+    warm_rate = 0.06
     bias_rate_share = 0.1
     negatives_per_rating = 5
     unit = 1.0

@@ -28,6 +28,16 @@ def start_at_random(shards: tuple[Shard, Shard], objective: Objective) -> None:
     parallel_map(fill, tasks, settings.threads)
 
 
+def warmth(trainset: Trainset, rank: int, earlier: Factors, known: Trainset) -> float:
+    """About the share of the ratings whose factors all start from an earlier model's."""
+    share = min(earlier.item_factors.shape[1] / rank, 1)
+    for side in SIDES:
+        old, new = (getattr(one, f"{side}_vocabulary") for one in (known, trainset))
+        rows, counts = new.match(old)[known.counts(side).whole > 0], trainset.counts(side).whole
+        share *= counts[rows[rows >= 0]].sum() / counts.sum()
+    return float(share)
+
+
 def start_from_model(
     shards: tuple[Shard, Shard], objective: Objective, earlier: Factors, known: Trainset
 ) -> None:

@@ -17,8 +17,8 @@ from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import MOST_SCORES
 from funkrec.signals import Log
 
-CANDIDATES = 80
-CHUNK_USERS = 1024
+CANDIDATES = 64
+CHUNK_USERS = 768
 CHUNK_ENTRIES = 1 << 15  # of their histories
 ENOUGH_USERS = 300  # with fewer, a validation set counts for less than its share
 SHORTENED_SHARE = 0.15
@@ -51,7 +51,9 @@ class ValidationSet:
         size = min(CHUNK_USERS, int(CHUNK_ENTRIES / self.users.histories.lengths.mean()) + 1)
         if evidence.of_kind(ModelTerms):
             size = min(size, MOST_SCORES // evidence.trainset.shape[1] + 1)
-        each = replace(self, share=self.weight / (len(self.users) if len(rows) < most else rows[-1] + 1))
+        each = replace(
+            self, share=self.weight / (len(self.users) if len(rows) < most else rows[-1] + 1)
+        )
         return [each.take(some) for some in np.array_split(rows, len(spans(len(rows), size)))]
 
 
@@ -82,9 +84,9 @@ def _keys(rows: CSR) -> np.ndarray:
     return rows.rows_at().astype(np.int64) << 32 | rows.columns
 
 
-def new_item_examples(scorer: Scorer, chunk: ValidationSet, is_rough: bool) -> Examples:
+def new_item_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
     """The terms of the best unseen items, for the users with a held-out item among them."""
-    evidence, best = scorer.evidence, scorer.best(chunk.users, CANDIDATES, is_rough=is_rough)[0]
+    evidence, best = scorer.evidence, scorer.best(chunk.users, CANDIDATES)[0]
     candidates, is_open = best.clip(0), best >= 0
     hits = contains(chunk.new, candidates) & is_open
     kept = np.flatnonzero(hits.any(axis=1))
@@ -105,7 +107,7 @@ def repeat_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
     users, seen = chunk.users, chunk.users.histories.preferences
     features = scorer.evidence.repeat_features(users)
     bonuses = seen.with_values(2 + features[1])
-    candidates, favoured = scorer.best(users, CANDIDATES, bonuses, is_rough=True)
+    candidates, favoured = scorer.best(users, CANDIDATES, bonuses)
     lines = [favoured - values_at(bonuses, candidates)]
     lines += [values_at(seen.with_values(values), candidates) for values in features]
     hits, ones = contains(chunk.wanted, candidates), np.ones(len(users))

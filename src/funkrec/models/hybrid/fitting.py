@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from funkrec.core.errors import warn
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
+from funkrec.models.funksvd import FunkSVD
 from funkrec.models.hybrid.blend import Blend, Part, Settings
 from funkrec.models.hybrid.examples import validation_sets
 from funkrec.models.hybrid.scoring import Evidence
@@ -18,7 +20,7 @@ from funkrec.models.hybrid.weights import TASKS, Learner, prior_weights
 from funkrec.ranking.query import Task
 from funkrec.signals import Factors, Log, Signal
 
-STAND_IN_EPOCHS = 15
+HELD_IN_EPOCHS = 15
 FEWEST_USERS = 30  # with held-out events, below which the weights stay at their prior
 LONG_HISTORY = 0.99  # the quantile of the histories' lengths
 LONGEST_HISTORY = 4.0  # times that
@@ -30,9 +32,16 @@ def longest_history(trainset: Trainset) -> float:
 
 
 def fit_blend(
-    log: Log, signals: list[Signal], are_asked_for: bool, holdout: Holdout | None
-) -> Blend:
-    """The log's ranking model has learnt all its ratings."""
+    log: Log,
+    signals: list[Signal],
+    are_asked_for: bool,
+    holdout: Holdout | None,
+    fit_factors: Callable[[FunkSVD | None], FunkSVD],
+) -> tuple[Blend, FunkSVD]:
+    """The blend, and the ranking model that it needs. The log's has only its options.
+
+    `fit_factors` trains on all the ratings, from any factors that were learnt without some.
+    """
     log, lacks, start = _with_usable_times(log, signals, are_asked_for, holdout)
     left_out = {}
     for signal in signals:
@@ -70,12 +79,25 @@ def fit_blend(
                 parts.append(fixed.get(signal.name) or Part.of(signal, source))
             return parts
 
-        blend = with_learnt_weights(blend, log, kinds, tasks, start, signals, parts_of)
+        blend, held_in = with_learnt_weights(blend, log, kinds, tasks, start, signals, parts_of)
+        log = replace(log, ranking_model=fit_factors(held_in))
         blend = replace(blend, parts=parts_of(log))
-    if blend.weights:
-        return blend
-    evidence = Evidence(blend, log.trainset, log.ranking_model)
-    return replace(blend, weights={task: prior_weights(evidence, task) for task in tasks})
+    if not blend.weights:
+        evidence = Evidence(blend, log.trainset, log.ranking_model)
+        blend = replace(blend, weights={task: prior_weights(evidence, task) for task in tasks})
+    return blend, log.ranking_model
+
+
+def continued(
+    model: FunkSVD, held_in: FunkSVD | None, ratings: Ratings, trainset: Trainset, **inputs: Any
+) -> FunkSVD:
+    """A ranking model of all the ratings. The epochs that were run without some count for it."""
+    if held_in is None or held_in.epochs >= model.epochs:
+        return model._fitted(ratings, trainset, **inputs)
+    rest = replace(model, epochs=model.epochs - held_in.epochs)
+    state = rest._fitted(ratings, trainset, init=held_in, **inputs).state
+    later = [one | {"epoch": one["epoch"] + held_in.epochs} for one in state.history]
+    return model._with_state(replace(state, history=held_in.state.history + later), trainset)
 
 
 def _with_usable_times(
@@ -109,25 +131,27 @@ def with_learnt_weights(
     start: float | None,
     signals: list[Signal],
     parts_of: Callable[[Log], list[Part]],
-) -> Blend:
-    """Or without any, if too few users have events to hold out."""
+) -> tuple[Blend, FunkSVD | None]:
+    """Or without any, if too few users have events to hold out. Also gives the held-in factors."""
     assert log.ratings is not None
     kept, held_out = hold_out(log.ratings, log, kinds, start, log.seed)
     has_history = kept.matrix.row_counts() > 0
     testable = [np.count_nonzero(one.row_counts() * has_history) for one in held_out.values()]
     if sum(testable) < FEWEST_USERS:
-        return blend
+        return blend, None
     rest = _log_of(kept, log, has_factors=any(isinstance(one, Factors) for one in signals))
     evidence = Evidence(replace(blend, parts=parts_of(rest)), rest.trainset, rest.ranking_model)
-    learner = Learner(evidence, validation_sets(evidence, rest, held_out), log.threads)
-    weights, report = learner.learn(tasks)
-    return replace(blend, weights=weights, report=report)
+    learner = Learner(evidence, validation_sets(evidence, rest, held_out), tasks, log.threads)
+    weights, report = learner.learn()
+    return replace(blend, weights=weights, report=report), rest.ranking_model
 
 
 def _log_of(ratings: Ratings, like: Log, has_factors: bool) -> Log:
     """With factors like the ranking model's, learnt in less time."""
     trainset, stand_in = Trainset.of(ratings, with_times=False, in_order=True), None
     if has_factors:
-        epochs = min(like.ranking_model.epochs, STAND_IN_EPOCHS)
+        epochs = min(like.ranking_model.epochs, HELD_IN_EPOCHS)
         stand_in = replace(like.ranking_model, epochs=epochs)._fitted(ratings, trainset)
-    return replace(like, trainset=trainset, ratings=ratings, ranking_model=stand_in, built={})
+    return replace(
+        like, trainset=trainset, ratings=ratings, ranking_model=stand_in, is_held_in=True, built={}
+    )

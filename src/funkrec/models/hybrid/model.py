@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 
-from funkrec.core.checks import check_choice
+from funkrec.core import machine
+from funkrec.core.checks import bytes_in, check_choice
 from funkrec.core.gpu import Device
 from funkrec.data.catalog import Catalog, check_catalog
 from funkrec.data.changes import Changes
@@ -22,7 +24,7 @@ from funkrec.models.content import ContentBased, Terms
 from funkrec.models.feature_svd import FeatureSVD
 from funkrec.models.funksvd import FunkSVD
 from funkrec.models.hybrid.blend import Blend, Part
-from funkrec.models.hybrid.fitting import fit_blend, longest_history
+from funkrec.models.hybrid.fitting import continued, fit_blend, longest_history
 from funkrec.models.hybrid.scoring import Evidence, Scorer
 from funkrec.models.hybrid.terms import ModelTerms
 from funkrec.models.hybrid.updating import is_stale, needs_refit, renewed, updated
@@ -66,6 +68,8 @@ class Hybrid(Model):
         rank: of `rating_model`, a `FeatureSVD`, and of `ranking_model`, a `FunkSVD`. For
             interactions, the first is None.
         epochs: of each.
+        memory_limit: for the blend's signals, in bytes or as text such as `"8GB"`. Beyond it, they
+            use a sample of the users or fewer neighbours. By default, half of the machine's.
         seed: the same seed gives the same bits, whatever the threads.
         device: `"cuda"` trains the factors, and recommends for many users, on a GPU.
     """
@@ -76,6 +80,7 @@ class Hybrid(Model):
     holdout: Holdout | None = None
     rank: int = tunable(64, 8, 512)
     epochs: int = tunable(30, 10, 60)
+    memory_limit: int | str | None = None
     seed: int = 0
     device: Device = on_device()
 
@@ -85,6 +90,8 @@ class Hybrid(Model):
         if self.catalog is not None:
             check_catalog(self, self.catalog)
         self.people = self._rating_part().people  # which checks the options that it shares
+        if self.memory_limit is not None:
+            bytes_in(self.memory_limit)
         check_choice("holdout", self.holdout, [None, *get_args(Holdout)])
         if isinstance(self.signals, str):
             self.signals = self.signals.split(",")
@@ -151,28 +158,45 @@ class Hybrid(Model):
         if init is not None and not isinstance(init, Hybrid):
             raise TypeError("init must be a fitted Hybrid")
 
+        def inputs_for(name: str) -> dict[str, Any]:
+            folder = checkpoint and f"{checkpoint}/{name}"
+            return {"validation": validation, "checkpoint": folder, "client": client}
+
         def fitted(part: Any, name: str) -> Any:
-            return part._fitted(
-                ratings,
-                self.trainset,
-                validation=validation,
-                init=init and getattr(init, f"{name}_model"),
-                checkpoint=checkpoint and f"{checkpoint}/{name}",
-                client=client,
-            )
+            earlier = init and getattr(init, f"{name}_model")
+            return part._fitted(ratings, self.trainset, init=earlier, **inputs_for(name))
+
+        def fit_factors(held_in: FunkSVD | None) -> FunkSVD:
+            has_begun = checkpoint is not None and Path(checkpoint, "ranking").exists()
+            if held_in is None or init is not None or validation is not None or has_begun:
+                return fitted(ranking, "ranking")
+            return continued(ranking, held_in, ratings, self.trainset, **inputs_for("ranking-2"))
 
         rating_model = fitted(self._rating_part(), "rating") if ratings.has_values else None
-        ranking_model = fitted(FunkSVD(objective="ranking", **self._shared), "ranking")
+        ranking = FunkSVD(objective="ranking", **self._shared)
         if self.signals is not None and list(self.signals) == ["factors"]:
-            return Parts(rating_model, ranking_model)
-        log = self._log(ranking_model, ratings.times is not None, longest_history(self.trainset))
-        log = replace(log, ratings=ratings)
-        blend = fit_blend(log, self._signal_objects(), self.signals is not None, self.holdout)
+            return Parts(rating_model, fit_factors(None))
+        log = self._log(ranking, ratings.times is not None, longest_history(self.trainset))
+        blend, ranking_model = fit_blend(
+            replace(log, ratings=ratings),
+            self._signal_objects(),
+            self.signals is not None,
+            self.holdout,
+            fit_factors,
+        )
         return Parts(rating_model, ranking_model, blend)
 
     def _log(self, ranking_model: FunkSVD, is_ordered: bool, longest: float) -> Log:
+        limit = machine.memory() / 2 if self.memory_limit is None else bytes_in(self.memory_limit)
         return Log(
-            self.trainset, self.catalog, is_ordered, self.seed, self.threads, longest, ranking_model
+            self.trainset,
+            self.catalog,
+            is_ordered,
+            self.seed,
+            self.threads,
+            longest,
+            limit,
+            ranking_model,
         )
 
     def _log_for(self, parts: Parts) -> Log:

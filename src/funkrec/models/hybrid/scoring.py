@@ -105,7 +105,9 @@ class Evidence:
         return contexts.T
 
     def repeat_features(self, users: Users) -> np.ndarray:
-        return repeat_features(users.histories, self.staleness(users.histories.times))
+        return repeat_features(
+            users.histories, self.staleness(users.histories.times), self.trainset
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +152,9 @@ class Scorer:
         users = self.evidence.users_of(query)
         return self._query_vectors(users, self.term_weights(users, query.users is None), of_seen)
 
-    def _query_vectors(self, users: Users, weights: np.ndarray, of_seen: bool = True) -> QueryVectors:
+    def _query_vectors(
+        self, users: Users, weights: np.ndarray, of_seen: bool = True
+    ) -> QueryVectors:
         evidence, bonuses = self.evidence, None
         vectors = [one.vectors(users, weights[at]) for one, at in evidence.of_kind(VectorTerms)]
         vectors.append(weights[evidence.is_free].T)
@@ -169,7 +173,8 @@ class Scorer:
 
     def _bonuses(self, users: Users) -> np.ndarray:
         weights = np.asarray(self.weights.repeats)[:, None]
-        return sum_lines(self.evidence.repeat_features(users) * weights).astype(np.float32)
+        features = self.evidence.repeat_features(users)[: len(weights)]  # older models have fewer
+        return sum_lines(features * weights).astype(np.float32)
 
     def score(self, users: Users, items: Items = EVERY, *, are_new: bool = False) -> np.ndarray:
         weights = self.term_weights(users, are_new)
@@ -178,7 +183,7 @@ class Scorer:
             scores += weights[at].T * terms.scores(users, items)
         return scores
 
-    def best(self, users: Users, n: int, bonuses: CSR | None = None, is_rough: bool = False) -> Best:
+    def best(self, users: Users, n: int, bonuses: CSR | None = None) -> Best:
         """Among the unseen items, or among all with these bonuses for the seen ones."""
         seen, n = users.histories.preferences, min(n, self.index.width)
         if self.evidence.of_kind(ModelTerms):
@@ -187,9 +192,8 @@ class Scorer:
             return select_best(scores.__getitem__, len(users), self.index.width, n, 1)
         vectors = self._query_vectors(users, self.term_weights(users, False), of_seen=False)
         hidden = [(seen, np.arange(len(users), dtype=np.int32))] if bonuses is None else []
-        return SparseSearch(self.index, self.evidence.summaries).best(
-            vectors._replace(bonuses=bonuses), n, hidden, None, is_rough and bool(self.index.matrices)
-        )
+        search = SparseSearch(self.index, self.evidence.summaries)
+        return search.best_of_batch(vectors._replace(bonuses=bonuses), n, hidden)
 
     def explain(self, query: Query, item: int) -> list[Reason]:
         """The parts of one user's score for an item. They add up to the score."""

@@ -13,7 +13,7 @@ from funkrec.models.hybrid.terms import sum_lines
 
 PRIOR_STRENGTH = 2.0  # in users
 MOST_STEPS = 50
-ROUGH, FINE = 1e-4, 1e-5  # the fall in the loss, relative to it, at which a search ends
+ROUGH, FINE = 3e-4, 3e-5  # the fall in the loss, relative to it, at which a search ends
 MOST_EXPONENT = 30
 MOST_LOG_GAIN = 10
 

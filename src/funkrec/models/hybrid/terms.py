@@ -10,7 +10,7 @@ from funkrec import kernels
 from funkrec.data.sequences import Sequences, later_entries
 from funkrec.estimator.model import Model
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.products import add_product, one_by_one, times_rows
+from funkrec.linalg.products import add_product, one_by_one, products_at, times_rows
 from funkrec.linalg.rows import Rows
 from funkrec.models.hybrid.blend import Part
 from funkrec.ranking.query import Query
@@ -111,7 +111,8 @@ class MatrixTerms(Terms):
         return sums
 
     def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
-        return [self._sums(one, candidates) for one in users.each_profile(self.part.matrix_scale)]
+        weights = users.profiles * np.float32(self.part.matrix_scale)
+        return products_at(users.histories.preferences, weights, self.matrix.whole, candidates)
 
     def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
         entries = one_by_one(user.mixed_profile(weights, self.part.matrix_scale))

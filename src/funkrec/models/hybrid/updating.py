@@ -7,7 +7,7 @@ from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.models.funksvd import FunkSVD
 from funkrec.models.hybrid.blend import Blend, Part
-from funkrec.models.hybrid.fitting import with_learnt_weights
+from funkrec.models.hybrid.fitting import continued, with_learnt_weights
 from funkrec.models.hybrid.validation import RECENT, latest_start
 from funkrec.signals import Delta, Log
 from funkrec.signals.model import ModelSignal
@@ -57,9 +57,11 @@ def renewed(blend: Blend, log: Log) -> tuple[Blend, FunkSVD]:
     if renews_weights or any(isinstance(part.signal, ModelSignal) for part in blend.parts):
         log = replace(log, ratings=_ratings_of(log.trainset))
     if renews_weights and (start := latest_start(log)) is not None:
-        blend = _with_next_weights(blend, log, start)
+        blend, held_in = _with_next_weights(blend, log, start)
         if log.share == 1:  # new items' factors are only estimates, and this costs little more
-            log = replace(log, ranking_model=log.ranking_model._fitted(log.ratings, log.trainset))
+            assert log.ratings is not None
+            factors = continued(log.ranking_model, held_in, log.ratings, log.trainset)
+            log = replace(log, ranking_model=factors)
     parts = [
         Part.of(part.signal, log) if needs_refit(part) or (stale and not _is_exact(part)) else part
         for part in blend.parts
@@ -68,7 +70,7 @@ def renewed(blend: Blend, log: Log) -> tuple[Blend, FunkSVD]:
     return replace(blend, parts=parts, stale_share=stale_share), log.ranking_model
 
 
-def _with_next_weights(blend: Blend, log: Log, start: float) -> Blend:
+def _with_next_weights(blend: Blend, log: Log, start: float) -> tuple[Blend, FunkSVD | None]:
     def parts_of(rest: Log) -> list[Part]:
         return [
             Part.of(part.signal, rest) if part.signal._reads_events else part
@@ -77,9 +79,11 @@ def _with_next_weights(blend: Blend, log: Log, start: float) -> Blend:
 
     later = replace(blend, horizon=(log.trainset.latest_time or 0) - start)
     signals = [part.signal for part in blend.parts]
-    found = with_learnt_weights(later, log, ["latest", "last"], ["next"], start, signals, parts_of)
+    found, held_in = with_learnt_weights(
+        later, log, ["latest", "last"], ["next"], start, signals, parts_of
+    )
     weights = replace(found.weights["next"], repeats=blend.weights["next"].repeats)
-    return replace(found, weights=blend.weights | {"next": weights})
+    return replace(found, weights=blend.weights | {"next": weights}), held_in
 
 
 def _ratings_of(trainset: Trainset) -> Ratings:

@@ -12,7 +12,6 @@ from funkrec.data.sequences import Sequences
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.signals import Log
-from funkrec.signals import log as logs
 
 Holdout = Literal["latest", "last", "random"]
 
@@ -20,7 +19,7 @@ RECENT = 0.05  # the share of the events that count as the latest
 MOST_IN_ONE_MOMENT = 0.3  # of the events, for the last moment to be held out whole
 RANDOM_SHARE = 0.1  # of a user's pairs
 MOST_USERS = 12_000  # in one validation set
-MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb their order
+MOST_FOR_GAPS = 2500  # users who lose random pairs, where those also disturb their order
 
 
 class Split(NamedTuple):
@@ -62,7 +61,7 @@ def hold_out(
 ) -> Split:
     """Some kinds of events: those after `start`, the last of each user, and random pairs."""
     random = np.random.default_rng(seed)
-    ratings = _sample(ratings, random)
+    ratings = _sample(ratings, log.most_pairs, random)
     events, pairs = ratings.events, ratings.matrix
     users, times = events.user_indices, events.times
     masks: dict[Holdout, np.ndarray] = {}
@@ -90,7 +89,9 @@ def hold_out(
         return rows.where(rows.values >= (0.999 if ratings.has_values else 0))
 
     held_out = {kind: wanted(mask) for kind, mask in masks.items()}
-    return Split(ratings._part(events.where(~is_held)), held_out)
+    kept = ratings._part(events.where(~is_held))
+    kept.damping = log.trainset.damping
+    return Split(kept, held_out)
 
 
 def _random_pairs(
@@ -112,10 +113,10 @@ def _random_pairs(
     return mask & is_chosen[users]
 
 
-def _sample(ratings: Ratings, random: "np.random.Generator") -> Ratings:
+def _sample(ratings: Ratings, most: float, random: "np.random.Generator") -> Ratings:
     """All the users, or as many as have a bounded number of events."""
     events = ratings.log()
-    if (share := logs.MOST_PAIRS / len(events or ratings)) >= 1:
+    if (share := most / len(events or ratings)) >= 1:
         return ratings
     is_kept = random.random(ratings.matrix.height) < share
     kept = np.flatnonzero(is_kept).astype(np.int32)

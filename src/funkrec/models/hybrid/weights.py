@@ -21,12 +21,15 @@ from funkrec.ranking.query import Task
 from funkrec.signals import Repeats
 from funkrec.signals.repeats import PRIOR_WEIGHTS
 
-FIRST_ROUGH=SECOND_ROUGH=True
 FIRST_SHARE = 0.2  # of the examples from the recommendations under the prior
-FIRST_USERS = 1000  # of each validation set, for the first weights
-FEW_USERS = 1000  # for the repeats' few weights, and for the report
-FOR_OTHER_TASKS = 4000  # users of each set that the default task does not rest on
-SHORTENED_FEWER = 4  # times as many whole histories as shortened ones
+FIRST_USERS = 600  # of each validation set, for the first weights
+REPORT_USERS = 1000
+REPEAT_USERS = 1000, 8000  # the fewest and the most for the repeats' weights
+REPEAT_ENTRIES = 1 << 15  # of their histories, between those
+# A user is an example if a held-out item is among their candidates.
+ENOUGH_EXAMPLES = 3000
+FOR_OTHER_TASKS = 0.35  # times as many, from the sets that the default task does not rest on
+FOR_SHORTENED = 0.25  # and of shortened histories
 LONG_HISTORY = 20  # items: without a clock, only such histories' random pairs count for "next"
 # The task that each kind of held-out event stands for, and how much each counts for "next".
 # Random pairs keep that from trusting only what continues a basket or a session.
@@ -56,17 +59,24 @@ class Learner:
 
     evidence: Evidence
     sets: list[ValidationSet]
+    tasks: list[Task]  # with the default first
     threads: int | None
 
-    def learn(self, tasks: list[Task]) -> tuple[dict[str, Weights], dict[str, Contribution]]:
+    def learn(self) -> tuple[dict[str, Weights], dict[str, Contribution]]:
         """Also returns what each signal gave for the first task."""
+        tasks = self.tasks
         priors = {task: prior_weights(self.evidence, task) for task in tasks}
         weights, report = dict(priors), {}
         if self.evidence.terms:
-            first = self._examples(priors, FIRST_USERS, is_rough=FIRST_ROUGH)
+            first_users = [
+                FIRST_USERS * (1 if one.share == 1 else FOR_SHORTENED) for one in self.sets
+            ]
+            first = self._examples(priors, first_users)
             for task, prior in priors.items():
                 weights[task] = self._fitted(prior, prior, self._mix(task, first), ROUGH)
-            second = self._examples(weights, MOST_USERS, is_rough=SECOND_ROUGH)
+            second = self._examples(
+                weights, list(map(self._enough_users, self.sets, first_users, first))
+            )
             for task, prior in priors.items():
                 # The first stay in: without their mistakes, nothing would hold those weights down.
                 earlier = [part.scaled(FIRST_SHARE) for part in self._mix(task, first)]
@@ -96,18 +106,21 @@ class Learner:
             mixed += [part.scaled(share) for part in _thinned(parts, share / most)]
         return mixed
 
-    def _examples(
-        self, weights: dict[Task, Weights], most: int, is_rough: bool
-    ) -> list[list[Examples]]:
-        """For each validation set, among the best items by the weights of its own task."""
+    def _enough_users(self, one: ValidationSet, tried: float, found: list[Examples]) -> float:
+        """From the examples that so many of them gave."""
+        users = min(ENOUGH_EXAMPLES * tried / max(sum(map(len, found)), 1), MOST_USERS)
+        users *= 1 if one.kind == self.sets[0].kind else FOR_OTHER_TASKS
+        return users if one.share == 1 else users * FOR_SHORTENED
+
+    def _examples(self, weights: dict[Task, Weights], users: list[float]) -> list[list[Examples]]:
+        """For so many users of each set, among the best items by the weights of its own task."""
         jobs = []
         for number, one in enumerate(self.sets):
             own = weights.get(TASKS[one.kind]) or next(iter(weights.values()))
             scorer = Scorer(self.evidence, replace(own, repeats=None))
-            users = most if one.kind == self.sets[0].kind else min(most, FOR_OTHER_TASKS)
-            users = users if one.share == 1 else users // SHORTENED_FEWER
-            jobs += [(number, scorer, chunk) for chunk in one.chunks(users, self.evidence)]
-        made = parallel_map(lambda job: new_item_examples(*job[1:], is_rough), jobs, self.threads)
+            chunks = one.chunks(int(users[number]), self.evidence)
+            jobs += [(number, scorer, chunk) for chunk in chunks]
+        made = parallel_map(lambda job: new_item_examples(*job[1:]), jobs, self.threads)
         found: list[list[Examples]] = [[] for _ in self.sets]
         for (number, *_), examples in zip(jobs, made, strict=True):
             found[number].append(examples)
@@ -130,15 +143,20 @@ class Learner:
         """How seen items compete with new ones. The order of the new ones stays as it is."""
         scorer, chunks = Scorer(self.evidence, replace(weights, repeats=None)), []
         most = max(self._share(task, one) * one.share for one in self.sets)
+        enough = np.clip(
+            REPEAT_ENTRIES / self.sets[0].users.histories.lengths.mean(), *REPEAT_USERS
+        )
+        if task != self.tasks[0]:
+            enough = REPEAT_USERS[0]
         for one in self.sets:
             if (share := self._share(task, one)) and one.new.size < one.wanted.size:
-                users = max(int(FEW_USERS * share * one.share / most), ENOUGH_USERS)
+                users = max(int(enough * share * one.share / most), ENOUGH_USERS)
                 chunks += replace(one, share=share * one.share).chunks(users, self.evidence, False)
         parts = parallel_map(lambda chunk: repeat_examples(scorer, chunk), chunks, self.threads)
         if not any(part.hits.any() for part in parts):
             return PRIOR_WEIGHTS
         prior = np.append(1, PRIOR_WEIGHTS)[:, None], 1.0
-        found, _ = fit_softmax(parts, prior, prior, np.ones(len(prior[0]), bool), 0, 1)
+        found, _ = fit_softmax(parts, prior, prior, np.ones(len(prior[0]), bool), 0, self.threads)
         # In the units of the first feature, which is the score.
         return found[1:, 0] / max(found[0, 0], 0.1)
 
@@ -150,7 +168,7 @@ class Learner:
         spreads = sum(_spreads(scorer, part, names) for part in _thinned(parts, 0))
         shares = [*(spreads / (np.sum(spreads) or 1)).tolist(), 1.0]
         rivals = [Scorer(evidence.only(name), replace(prior, repeats=None)) for name in names]
-        chunks = self.sets[0].chunks(FEW_USERS, evidence)
+        chunks = self.sets[0].chunks(REPORT_USERS, evidence)
 
         def figure(rival: Scorer) -> float:
             return float(np.concatenate([gains_at(10, rival, chunk) for chunk in chunks]).mean())

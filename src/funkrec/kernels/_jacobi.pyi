@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def diagonalise(matrix: ndarray, axes: ndarray, negligible: float) -> None: ...
