@@ -9,7 +9,6 @@ from funkrec.core.parallel import spans
 from funkrec.data.events import Events
 from funkrec.data.ratings import Ratings
 from funkrec.data.sequences import Sequences
-from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.signals import Log
 
@@ -19,7 +18,7 @@ RECENT = 0.05  # the share of the events that count as the latest
 MOST_IN_ONE_MOMENT = 0.3  # of the events, for the last moment to be held out whole
 RANDOM_SHARE = 0.1  # of a user's pairs
 MOST_USERS = 12_000  # in one validation set
-MOST_FOR_GAPS = 2500  # users who lose random pairs, where those also disturb their order
+MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb their order
 
 
 class Split(NamedTuple):
@@ -120,7 +119,7 @@ def _sample(ratings: Ratings, most: float, random: "np.random.Generator") -> Rat
         return ratings
     is_kept = random.random(ratings.matrix.height) < share
     kept = np.flatnonzero(is_kept).astype(np.int32)
-    users = Vocabulary(kept.astype(np.int64), "user")
+    users = ratings.user_vocabulary.subset(is_kept)
     if events is None:
         pairs = ratings.matrix.take(kept)
         values, weights = (pairs.values, None) if ratings.has_values else (None, pairs.values)
