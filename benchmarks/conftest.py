@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import results
-from measuring import Timing
+from measuring import TIME_LIMIT, Timing
 
 STARTED = time.perf_counter()
 DOCS, BUILD = results.ROOT / "docs", results.ROOT / "build"
@@ -14,8 +14,8 @@ DOCS, BUILD = results.ROOT / "docs", results.ROOT / "build"
 def race(benchmark):
     """Runs jobs in turns, and gives each one's `Timing`. pytest-benchmark records the first."""
 
-    def run(*jobs, rounds=3, calls=1):
-        timings = [Timing() for _ in jobs]
+    def run(*jobs, rounds=3, calls=1, limit=TIME_LIMIT):
+        timings = [Timing(limit) for _ in jobs]
 
         def others():
             for timing, job in zip(timings[1:], jobs[1:], strict=True):
@@ -38,7 +38,9 @@ def race_epochs(race, benchmark):
     """
 
     def run(*sides):
-        timings = race(*(partial(fit, n) for fit, epochs in sides for n in (1, epochs, 1)))
+        timings = race(
+            *(partial(fit, n) for fit, epochs in sides for n in (1, epochs, 1)), limit=20
+        )
         before, long, after = (np.array([one.times for one in timings[n::3]]) for n in range(3))
         times = (long - np.minimum(before, after)) / [[epochs - 1] for _, epochs in sides]
         benchmark.extra_info["seconds an epoch"] = times.tolist()
@@ -57,5 +59,6 @@ def pytest_terminal_summary(terminalreporter):
         is_whole = all(any(name in test for test in passed) for name in files)
         is_whole &= not any(name in one.nodeid for name in files for one in reports)
         is_whole &= not any("::" in argument for argument in terminalreporter.config.args)
-        if path := page.write(DOCS if is_whole else BUILD, time.perf_counter() - STARTED):
+        late = [one.head_line for one in terminalreporter.stats.get("xfailed", [])]
+        if path := page.write(DOCS if is_whole else BUILD, time.perf_counter() - STARTED, late):
             terminalreporter.write_line(f"{path.read_text()}\nWritten to {path}")

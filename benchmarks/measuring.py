@@ -1,10 +1,13 @@
 """Data sets, clocks and memory gauges."""
 
+import contextlib
 import functools
 import os
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +27,8 @@ REAL = {
     "MovieLens 1M": MOVIELENS / "ml-1m/ratings.dat",
 }
 FUNKREC = [sys.executable, "-m", "funkrec"]
+TIME_LIMIT = 60  # seconds for one job
+ATTEMPTS = 3
 
 
 @functools.cache
@@ -61,18 +66,42 @@ def ndcg(model, test):
     return fr.evaluate(model, test, ["ndcg@10"])["ndcg@10"]
 
 
+def within(limit, job):
+    """The job's result, or a `TimeoutError`. Its thread is then left behind: none can be killed."""
+    future = Future()
+
+    def work():
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future.result(limit)
+
+
 class Timing:
     """A job's time in each round, and its last result."""
 
-    def __init__(self):
-        self.times, self.result = np.empty(0), None
+    def __init__(self, limit=TIME_LIMIT):
+        self.times, self.result, self._limit = np.empty(0), None, limit
 
     def add(self, job, calls=1):
-        self.result, started = None, time.perf_counter()
-        for _ in range(calls):
-            self.result = job()
-        self.times = np.append(self.times, (time.perf_counter() - started) / calls)
-        return self
+        """A round that passes the limit starts again. If that recurs, only its benchmark is lost."""
+
+        def timed():
+            started = time.perf_counter()
+            for _ in range(calls):
+                result = job()
+            return result, (time.perf_counter() - started) / calls
+
+        self.result = None
+        for _ in range(ATTEMPTS):
+            with contextlib.suppress(TimeoutError):
+                self.result, seconds = within(self._limit, timed)
+                self.times = np.append(self.times, seconds)
+                return self
+        pytest.xfail(f"a job passed its limit of {self._limit} s {ATTEMPTS} times")
 
     @property
     def median(self):

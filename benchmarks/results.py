@@ -95,7 +95,7 @@ class Page:
         self.parts.append(part)
         return part
 
-    def write(self, folder, elapsed):
+    def write(self, folder, elapsed, late):
         if not (parts := [part for part in self.parts if part.rows]):
             return None
         folder.mkdir(exist_ok=True)
@@ -110,12 +110,17 @@ class Page:
             "most over the rounds. [Benchmarks](benchmarks.md) has the method."
         )
         closing = f"Python {platform.python_version()}, {', '.join(versions)}."
+        if late:
+            closing += f" These passed their time limits, and have no cells: {', '.join(late)}."
         text = "\n\n".join([opening, *(part.write(folder) for part in parts), closing])
         (folder / self.name).write_text(text + "\n")
         return folder / self.name
 
 
-PEERS = "libmf implicit irspack scikit-surprise cmfrec myfm faiss-cpu rectools scikit-learn polars"
+PEERS = (
+    "libmf implicit irspack similaripy rusket scikit-surprise cmfrec myfm faiss-cpu rectools "
+    "scikit-learn polars"
+)
 RESULTS = Page("results.md", "Results", "test_?_*.py", "pytest benchmarks", f"numpy scipy {PEERS}")
 GPU_RESULTS = Page(
     "results-gpu.md", "Results on a GPU", "test_gpu.py", "pytest benchmarks -k gpu", "cupy-cuda13x"

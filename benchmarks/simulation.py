@@ -9,7 +9,7 @@ import numpy as np
 import funkrec as fr
 from funkrec.data.trainset import Trainset
 from funkrec.kernels._queue import Queue
-from funkrec.training import starting
+from funkrec.training import fixed_point, starting
 from funkrec.training.objectives import Objective
 from funkrec.training.runner import as_records
 from funkrec.training.schedule import schedule
@@ -23,6 +23,7 @@ def block_times(ratings):
     runner = ThreadRunner(ratings, 64, exposures, None, fr.kernels.INSTRUCTION_SET)
     shards, blocks, sgd = (runner.users, runner.items), runner.blocks, fr.kernels.sgd
     starting.start_at_random(shards, objective)
+    fixed_point.enter(runner, 64, None)
     sides = [shards[side].for_kernel(sgd, side) for side in (blocks.held, 1 - blocks.held)]
     rules, zero = as_records([objective.plan(ratings).epoch(0)]), np.zeros(1, np.int64)
 
@@ -33,7 +34,7 @@ def block_times(ratings):
         return time.perf_counter() - started
 
     tasks = schedule(blocks)
-    blocks.make_ready(np.arange(len(tasks)), np.arange(0), 2)
+    blocks.make_ready(np.arange(blocks.stripes**2), np.arange(0), 2)
     call = min(seconds(np.zeros_like(tasks[:1])) for _ in range(100))
     return blocks, np.min([list(map(seconds, tasks[:, None])) for _ in range(3)], axis=0) - call
 

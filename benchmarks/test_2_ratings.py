@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from measuring import REAL, Timing, quick_if, real_file, real_split, rmse
 from peers import fit_seconds
-from peers.ratings import Cmfrec, Libmf, MyFM, Surprise, SurpriseSVDpp
+from peers.ratings import Cmfrec, Libmf, MyFM, Rusket, Surprise, SurpriseSVDpp
 from results import RESULTS, Table, seconds
 from scipy import sparse
 
@@ -44,6 +44,7 @@ OURS = {
 PEERS = {
     "LIBMF": (partial(Libmf, threads=1), 45, REAL),  # on two, a short fit now and then hangs
     "cmfrec with implicit features": (Cmfrec, 18, REAL),
+    "rusket's `SVD`": (Rusket, 12, REAL),
     "Surprise's `SVD`": (Surprise, 8, [SMALL, TWEETS, CLASSIC]),
     "Surprise's `SVDpp`": (partial(SurpriseSVDpp, step=0.007), 3, [TWEETS, CLASSIC]),
     "myFM": (MyFM, 1, [SMALL, TWEETS, CLASSIC]),

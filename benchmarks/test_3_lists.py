@@ -3,9 +3,9 @@
 from functools import partial
 
 import pytest
-from measuring import quick_if
+from measuring import Timing, quick_if
 from peers import fit_seconds
-from peers.lists import ALS, EASE, RP3beta
+from peers.lists import ALS, EASE, RP3beta, RusketALS, SimilaripyRP3beta
 from protocols import TASKS, task
 from results import RESULTS, Table, seconds
 
@@ -16,9 +16,9 @@ LISTS = RESULTS.add(
         "How good are its lists?",
         "nDCG@10, and the time of one fit",
         "funkrec has its defaults, which [were chosen](blend.md#the-score) on all of these sets "
-        "but Sports and Toys. implicit's ALS and irspack's RP3beta and EASE are tuned on a "
-        "validation split. The published figures were tuned for their sets, and were not "
-        "run here.",
+        "but Sports, Toys, Nowplaying and Tmall. The peers are tuned on a validation split. ALS "
+        "is implicit's, and rusket's takes the same options; RP3beta and EASE are irspack's. "
+        "The published figures were tuned for their sets, and were not run here.",
     )
 )
 PUBLISHED = {
@@ -33,7 +33,12 @@ DENSE_SETS = ["Online Retail, by time", QUICK, "MovieLens 1M, at random"]
 SEARCHED = ["Gowalla @20", "Beauty", "MovieTweetings, by time", *DENSE_SETS]
 # Each with its trials, of which the quick set gets three times as many. EASE inverts a matrix of
 # all the items.
-PEERS = {ALS: (20, SEARCHED), RP3beta: (14, SEARCHED), EASE: (8, DENSE_SETS)}
+PEERS = {
+    ALS: (20, SEARCHED),
+    RP3beta: (14, SEARCHED),
+    SimilaripyRP3beta: (10, SEARCHED),
+    EASE: (8, DENSE_SETS),
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::funkrec.DataWarning")
 
@@ -47,7 +52,7 @@ def record(name, column, timing):
 def test_our_models(race, name):
     one = task(name)
     models = {"`Hybrid`": fr.Hybrid(one.catalog)}
-    if one.catalog is None:
+    if one.catalog is None and one.asking.get("exclude_seen", True):
         models |= {"Ranking `FunkSVD`": fr.FunkSVD(objective="ranking"), "`Popular`": fr.Popular()}
     timings = race(*(partial(model.fit, one.train) for model in models.values()), rounds=1)
     for column, timing in zip(models, timings, strict=True):
@@ -62,4 +67,11 @@ def test_our_models(race, name):
 def test_peers(race, kind, name):
     one, trials = task(name), PEERS[kind][0] * (3 if name == QUICK else 1)
     model = fr.tune(kind(), one.train, trials=trials, metric=one.metric, **one.validation)
-    record(name, kind.__name__, *race(lambda: model.fit(one.train), rounds=1))
+    record(
+        name,
+        kind.__name__.replace("Similaripy", "similaripy's "),
+        *race(lambda: model.fit(one.train), rounds=1),
+    )
+    if kind is ALS and "history" not in one.asking:
+        twin = RusketALS(**model.get_params())
+        record(name, "rusket's ALS", Timing().add(lambda: twin.fit(one.train)))

@@ -1,6 +1,7 @@
 """Lists and predictions from a fitted model."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -20,10 +21,19 @@ SERVING = RESULTS.add(
         "`FunkSVD` at rank 64, unless a row says otherwise.",
     )
 )
+GOWALLA, COPIES = "Gowalla @20", "Eight copies of Gowalla @20"
+CATALOGUES = {SPARSE: "275 k generated items", GOWALLA: "Gowalla", COPIES: "8 copies of Gowalla"}
+
+
+@functools.cache
+def default_for(name):
+    return fr.Hybrid().fit(task(name).train)
 
 
 @functools.cache
 def model_of(shape, objective="rating"):
+    if shape not in (DENSE, SPARSE):
+        return fr.FunkSVD(objective=objective).fit(task(shape).train)
     return fr.FunkSVD(objective=objective, epochs=30 if objective == "rating" else 10).fit(
         generated(shape)
     )
@@ -70,11 +80,14 @@ def test_similar_items(race):
 
 
 @pytest.mark.parametrize("is_single", [False, True])
-@pytest.mark.parametrize("objective", [quick_if(True, "rating"), "ranking"])
-def test_a_large_catalogue(race, objective, is_single):
+@pytest.mark.parametrize(
+    ("shape", "objective"),
+    [quick_if(True, SPARSE, "rating"), *((shape, "ranking") for shape in CATALOGUES)],
+)
+def test_a_large_catalogue(race, shape, objective, is_single):
     """Faiss gets the same vectors, and is spared leaving out what each user has seen."""
-    model = model_of(SPARSE, objective)
-    users = np.arange(0, 900_000, 4500 if is_single else 150)
+    model = model_of(shape, objective)
+    users = np.linspace(0, len(model.user_ids) - 1, 200 if is_single else 6000).astype(int)
     index = library("faiss").IndexFlatIP(model.rank + 1)
     index.add(np.column_stack([model.item_factors, model.item_biases]))
     ids = model.user_ids[users]
@@ -85,29 +98,40 @@ def test_a_large_catalogue(race, objective, is_single):
         lambda: [model.recommend(ids[at]) for at in parts],
         lambda: [index.search(queries[at], 10) for at in parts],
     )
-    row = (
-        f"{'200 single calls' if is_single else '6,000 users'}, 275 k items, {objective} objective"
-    )
+    calls = "200 single calls" if is_single else "6,000 users"
+    row = f"{calls}, {CATALOGUES[shape]}, {objective} objective"
     SERVING.versus(row, ours, "Faiss", theirs)
 
 
-@pytest.mark.parametrize("name", ["Gowalla @20", "MovieLens 1M, at random"])
+@pytest.mark.parametrize(
+    "name", [GOWALLA, "Diginetica, MRR@20", "MovieLens 1M, at random", "Yelp2018 @20", "Beauty"]
+)
 def test_the_default(race, name):
-    train = task(name).train
-    model, (als, matrix) = fr.Hybrid().fit(train), als_of(train)
-    row, everyone = (
-        f"`Hybrid`, all of {name.split(' @')[0].split(',')[0]}",
-        np.arange(matrix.shape[0]),
+    model, (als, matrix) = default_for(name), als_of(task(name).train)
+    row, everyone = f"`Hybrid`, all of {re.split(' @|,', name)[0]}", np.arange(matrix.shape[0])
+    rounds = 1 if len(everyone) > 100_000 else 3
+    against_implicit(
+        race, row, model.recommend, lambda: als.recommend(everyone, matrix), rounds=rounds
     )
-    against_implicit(race, row, model.recommend, lambda: als.recommend(everyone, matrix))
 
 
-@pytest.mark.parametrize("case", ["`Hybrid`, one user of Gowalla", "`Hybrid`, someone new"])
-def test_one_list_of_the_default(race, case):
-    model = fr.Hybrid().fit(task("Gowalla @20").train)
-    user, history = model.user_ids[len(model.user_ids) // 2], model.item_ids[::2000][:20]
-    job = (lambda: model.recommend_for(history)) if "new" in case else lambda: model.recommend(user)
-    SERVING.put(case, "funkrec", seconds(race(job, rounds=5, calls=200)[0].median))
+@pytest.mark.parametrize("name", [GOWALLA, COPIES])
+def test_one_list_of_the_default(race, name):
+    model = default_for(name)
+    users, history = (
+        model.user_ids[:: len(model.user_ids) // 200].tolist(),
+        model.item_ids[::800][:20],
+    )
+    cases = {
+        "one user alone": (lambda: [model.recommend(user) for user in users], len(users)),
+        "a new user": (lambda: [model.recommend_for(history) for _ in users], len(users)),
+        "one user in a batch of all": (model.recommend, len(model.user_ids)),
+    }
+    timings = race(*(job for job, _ in cases.values()))
+    for (case, (_, count)), timing in zip(cases.items(), timings, strict=True):
+        SERVING.put(
+            f"`Hybrid` on {CATALOGUES[name]}, {case}", "funkrec", seconds(timing.median / count)
+        )
 
 
 def test_predictions(race):

@@ -59,7 +59,7 @@ def test_memory(race, files):
         "`train`, a `Hybrid`": ["train", store, "-o", model],
     }
     jobs = [partial(peak_anonymous_memory, *FUNKREC, *step) for step in steps.values()]
-    for row, timing in zip(steps, race(*jobs, rounds=1), strict=True):
+    for row, timing in zip(steps, race(*jobs, rounds=1, limit=600), strict=True):
         LARGE.put(row, "Time", seconds(timing.median))
         LARGE.put(row, "Memory", f"{timing.result / 2**30:.2f} GiB")
 
@@ -111,6 +111,7 @@ def jobs_on(users):
         "`BayesianMF(sweeps=10).fit`": lambda: fr.BayesianMF(sweeps=10).fit(train),
         "`Hybrid.fit`": lambda: fr.Hybrid().fit(train),
         "`update` with a tenth more": lambda: copy.copy(model).update(test),
+        "A warm start of 5 epochs": lambda: fr.FunkSVD(epochs=5).fit(train, init=model),
         "`evaluate`, for RMSE and nDCG": lambda: fr.evaluate(model, test, ["rmse", "ndcg@10"]),
         "`ItemKNN`, predicting a tenth": lambda: rmse(fr.ItemKNN().fit(train), test),
         "`UserKNN`, predicting a tenth": lambda: rmse(fr.UserKNN().fit(train), test),

@@ -31,12 +31,14 @@ class Fitted:
 
 
 class Peer(fr.Model):
+    time_limit = 45
+
     def training(self, ratings):
         """Prepares its input, and returns the job that is timed, which gives the model."""
         raise NotImplementedError
 
     def learn(self, ratings: fr.Ratings) -> Fitted:
-        timing = Timing().add(self.training(ratings))
+        timing = Timing(self.time_limit).add(self.training(ratings))
         return Fitted(timing.result, timing.median)
 
 

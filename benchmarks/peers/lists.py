@@ -56,6 +56,15 @@ class ALS(ListPeer):
         return scores
 
 
+class RusketALS(ALS):
+    """The same model in Rust."""
+
+    def training(self, ratings):
+        kind, matrix = library("rusket").ALS, self.matrix(ratings.matrix)
+        options = self.factors, self.regularization, self.alpha
+        return lambda: kind(*options, use_cuda=False).fit(matrix)
+
+
 class EASE(ListPeer):
     """irspack's."""
 
@@ -82,3 +91,10 @@ class RP3beta(ListPeer):
         return lambda: model.learn().W.tocsr().astype(np.float32)
 
     score = EASE.score
+
+
+class SimilaripyRP3beta(RP3beta):
+    def training(self, ratings):
+        rp3beta, by_item = library("similaripy").rp3beta, self.matrix(ratings.matrix).T.tocsr()
+        options = {"alpha": self.alpha, "beta": self.beta, "k": self.neighbours}
+        return lambda: rp3beta(by_item, **options, verbose=False, format_output="csr")

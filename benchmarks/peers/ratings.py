@@ -64,6 +64,7 @@ class Libmf(RatingPeer):
     shrinkage: float = fr.tunable(0.08, 0.01, 0.3)
     step: float = fr.tunable(0.1, 0.03, 0.3)
     bins: int = 20
+    time_limit = 15
 
     def training(self, ratings):
         options = shuffled_rows(ratings), self.rank, self.epochs, self.threads or 2, self.bins
@@ -104,6 +105,23 @@ class Surprise(RatingPeer):
 class SurpriseSVDpp(Surprise):
     def algorithm(self, surprise, **options):
         return surprise.SVDpp(cache_ratings=True, **options)
+
+
+class Rusket(RatingPeer):
+    """Its `SVD`, which is FunkSVD in Rust."""
+
+    epochs: int = fr.tunable(20, 10, 60)
+    step: float = fr.tunable(0.005, 0.003, 0.02)
+    shrinkage: float = fr.tunable(0.02, 0.01, 0.2)
+
+    def training(self, ratings):
+        kind, matrix = library("rusket").SVD, sparse.csr_matrix(ratings.to_sparse())
+        return lambda: kind(64, self.step, self.shrinkage, self.epochs, use_cuda=False).fit(matrix)
+
+    def predict_known(self, users, items):
+        model = self.state.model
+        products = np.einsum("nk,nk->n", model.user_factors[users], model.item_factors[items])
+        return model.global_mean + model.user_biases[users] + model.item_biases[items] + products
 
 
 class Cmfrec(RatingPeer):

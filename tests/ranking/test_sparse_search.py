@@ -12,7 +12,6 @@ from funkrec.linalg.panels import ItemRows
 from funkrec.linalg.rows import Rows
 from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.sparse_search import ItemSummaries, SparseSearch
-from funkrec.synthetic import generate
 
 QUERIES = 9
 
@@ -87,8 +86,10 @@ def test_it_finds_the_best(items, ranks, size, neighbours, history, n, flags, se
 
 @pytest.mark.parametrize("exclude_seen", [True, False])
 def test_the_default_lists_what_it_scores_highest_without_scoring_all(exclude_seen, monkeypatch):
-    users, items, _ = generate(3000, 6000, 60_000)
-    model = fr.Hybrid().fit(fr.Ratings(users, items, times=np.arange(len(users))))
+    random = np.random.default_rng(0)
+    users = np.arange(3000).repeat(20)  # each keeps to one neighbourhood of the catalogue
+    items = np.int64(2 * users + random.normal(0, 15, len(users))) % 6000
+    model = fr.Hybrid().fit(fr.Ratings(users, items))
     asked, among_all, given_up = model.user_ids[:200], SparseSearch._among_all, []
 
     def counting(search, queries, lines, *others):

@@ -75,10 +75,21 @@ class Histories:
         )
         if keeps_order:
             return replace(self, matrix=matrix)
-        order = np.empty(matrix.size, np.int64)
-        matrix.orders(matrix.columns, use=lambda at, own: np.add(own, at.start, out=order[at]))
-        matrix = replace(matrix, columns=matrix.columns[order], values=matrix.values[order])
-        return self.with_entries(matrix, order)
+        falls = np.flatnonzero(matrix.columns[1:] < matrix.columns[:-1]) + 1
+        falls = falls[~np.isin(falls, matrix.offsets)]
+        rows = np.unique(matrix.offsets.searchsorted(falls, "right") - 1).astype(np.int32)
+        unsorted, places = matrix.take(rows), matrix.places_of(rows)
+        order = np.empty(unsorted.size, np.int64)
+        unsorted.orders(unsorted.columns, use=lambda at, own: np.add(own, at.start, out=order[at]))
+
+        def in_order(array: np.ndarray) -> np.ndarray:
+            moved = array.copy()
+            moved[places] = array[places[order]]
+            return moved
+
+        matrix = replace(matrix, columns=in_order(matrix.columns), values=in_order(matrix.values))
+        further = (None if one is None else in_order(one) for one in (self.times, self.steps))
+        return type(self)(matrix, *further)
 
     def check_layout(self) -> None:
         self.matrix.check_layout()
@@ -174,6 +185,8 @@ class Seen:
     def compacted(self, user_order: np.ndarray | None, item_order: np.ndarray | None) -> Self:
         """As one matrix, whose rows and columns are the present ones in these orders."""
         base, changed = self.checked_base, self.changed
+        if len(self.changed_users) == self.shape[0]:
+            base = base.take(self.changed_users[:0])
         if item_order is not None:
             # Items that were added move between the others, which keep their order.
             new_column = np.argsort(item_order).astype(np.int32)

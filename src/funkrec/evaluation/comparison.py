@@ -1,21 +1,27 @@
 """Tests one model or several under one protocol."""
 
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from funkrec.core.parallel import parallel_map, thread_count
 from funkrec.core.progress import Progress
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.estimator.model import Model
+from funkrec.estimator.options import is_own
 from funkrec.evaluation.evaluating import Evaluation, evaluate_by_user
 from funkrec.evaluation.metrics import MetricLike, parse_metrics
 from funkrec.evaluation.protocols import Fold, Protocol
 from funkrec.evaluation.results import TIMES, Comparison, Folds, task_notes
 from funkrec.evaluation.subjects import PrecomputedSubject, precomputed
 from funkrec.ranking.query import Task
+
+MOST_SIDE_BY_SIDE = 200_000  # ratings
 
 
 def check_model(user: str, model: Any) -> None:
@@ -123,20 +129,54 @@ def run(
 ) -> Comparison:
     """Each model with its own metrics. The columns are by default those of the first."""
     found: dict[str, list[tuple[Evaluation, dict[str, float]]]] = {name: [] for name in models}
+    is_side_by_side = _suits_side_by_side(models, metrics, ratings, protocol)
+    jobs = ((name, fold) for fold in protocol.folds_of(ratings) for name in models)
     with Progress("Testing", protocol.count * len(models)) as progress:
-        for fold in protocol.folds_of(ratings):
-            for name, model in models.items():
-                progress.show(sum(map(len, found.values())), name)
-                try:
-                    found[name].append(tested(model, fold, metrics[name], protocol, is_detailed))
-                except ValueError as error:
-                    if len(models) > 1:
-                        error.args = (f"{name}: {error}",)
-                    raise
+        started, showing = count(), threading.Lock()
+
+        def test(job: tuple[str, Fold]) -> tuple[str, tuple[Evaluation, dict[str, float]]]:
+            name, fold = job
+            with showing:
+                progress.show(next(started), name)
+            try:
+                return name, tested(models[name], fold, metrics[name], protocol, is_detailed)
+            except ValueError as error:
+                if len(models) > 1:
+                    error.args = (f"{name}: {error}",)
+                raise
+
+        for name, result in parallel_map(test, jobs) if is_side_by_side else map(test, jobs):
+            found[name].append(result)
     if protocol.by in ("time", "last"):
         found = {name: folds[::-1] for name, folds in found.items()}
-    return _gathered(
-        models, found, protocol, columns or list(next(iter(found.values()))[0][0].metrics)
+    columns = columns or list(next(iter(found.values()))[0][0].metrics)
+    notes = ["times on one thread"] if is_side_by_side else []
+    return _gathered(models, found, protocol, columns, notes)
+
+
+def _suits_side_by_side(
+    models: Mapping[str, Any],
+    metrics: Mapping[str, Sequence[MetricLike] | None],
+    ratings: Ratings,
+    protocol: Protocol,
+) -> bool:
+    """A small fit keeps few threads busy, so each gets one. Only funkrec's own code is run so."""
+
+    def is_plain(model: Any) -> bool:
+        if not (isinstance(model, Model) and is_own(type(model))) or hasattr(
+            type(model), "library"
+        ):
+            return False
+        options = model.get_params()
+        is_on_cpu = options.get("device", "cpu") == "cpu"
+        return is_on_cpu and options["threads"] is None and options.get("signals") is None
+
+    check_ratings("a comparison", ratings)
+    return (
+        len(ratings) <= MOST_SIDE_BY_SIDE
+        and 1 < thread_count() <= protocol.count * len(models) / 2
+        and all(map(is_plain, models.values()))
+        and all(isinstance(one, str) for some in metrics.values() for one in some or ())
     )
 
 
@@ -162,6 +202,7 @@ def _gathered(
     found: Mapping[str, list[tuple[Evaluation, dict[str, float]]]],
     protocol: Protocol,
     metrics: list[str],
+    notes: Sequence[str] = (),
 ) -> Comparison:
     results, evaluations = {}, {name: [one for one, _ in folds] for name, folds in found.items()}
     for name, folds in found.items():
@@ -176,6 +217,6 @@ def _gathered(
     unknown = min(np.mean([one.unknown or 0 for one in folds]) for folds in evaluations.values())
     if unknown >= 0.005:
         facts.append(f"{unknown * 100:.0f} % of the test rows have a new id")
-    described = "; ".join(facts)
+    described = "; ".join([*facts, *notes])
     libraries = {name: one.library for name, one in models.items() if hasattr(type(one), "library")}
     return Comparison(results, metrics, evaluations, described, libraries, protocol.seed)

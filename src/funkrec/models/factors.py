@@ -22,7 +22,7 @@ from funkrec.ranking.index import Index, QueryVectors
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import Items
 from funkrec.ranking.search import Search
-from funkrec.training.deltas import delta_of, whole_histories
+from funkrec.training.deltas import delta_of, much_changed, whole_histories
 from funkrec.training.factors import Factors
 from funkrec.training.folding import FoldIn, Folding, Population
 
@@ -112,7 +112,8 @@ class FactorModel(Model):
         users = users or delta("user", is_new=True)
         items = [("item", delta("item", is_new=is_new)) for is_new in (True, False)]
         size = max(SAMPLE, 16 * len(changes.users))
-        for side, some in [("user", users), ("user", known), *items, ("user", users)]:
+        moving = users and much_changed(users, changes)
+        for side, some in [("user", moving), ("user", known), *items, ("user", users)]:
             if some is not None:
                 folding = self._folding(side, Population(state, self.trainset, size))
                 state = state.with_rows(side, some.rows, folding.after(self.state, state, some))

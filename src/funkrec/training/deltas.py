@@ -10,6 +10,8 @@ from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.training.drift import Drift
 
+SETTLED_SHARE = 0.2  # of a user's ratings, that may change before their factors are out of date
+
 
 class Delta(NamedTuple):
     """For some users or items: a row each, over just those of the other side that are in it."""
@@ -69,3 +71,15 @@ def whole_histories(changes: Changes, trainset: Trainset, drift: Drift | None) -
     matrix, counts = CSR(history.offsets, places, history.values, len(known)), history.row_counts()
     earlier = np.full(history.size, np.nan, np.float32)
     return Delta(rows, known, matrix, earlier, counts, 0 * counts)
+
+
+def much_changed(users: Delta, changes: Changes) -> Delta | None:
+    """Of users who count as new, those whose present factors would mislead their items."""
+    rows, counts = np.unique(changes.users, return_counts=True)
+    changed = counts[rows.searchsorted(users.rows)]
+    if not len(lines := np.flatnonzero(changed > SETTLED_SHARE * users.counts).astype(np.int32)):
+        return None
+    matrix = users.matrix.take(lines)
+    counts = users.counts[lines]
+    earlier = users.earlier[: matrix.size]
+    return Delta(users.rows[lines], users.columns, matrix, earlier, counts, 0 * counts)
