@@ -87,7 +87,7 @@ class Timing:
         self.times, self.result, self._limit = np.empty(0), None, limit
 
     def add(self, job, calls=1):
-        """A round that passes the limit starts again. If that recurs, only its benchmark is lost."""
+        """A round that passes the limit starts again. If that recurs, its benchmark is lost."""
 
         def timed():
             started = time.perf_counter()

@@ -192,10 +192,11 @@ def test_a_frozen_shop_recommends_as_it_did_and_takes_updates(version):
     assert model.recommend(0, 1, exclude_seen=False).scores[0] != top.scores[0]
 
 
-def test_the_frozen_store_of_format_3_and_checkpoint_of_format_2(tmp_path):
+@pytest.mark.parametrize("name", ["checkpoint", "fixed-checkpoint"])
+def test_the_frozen_store_of_format_3_and_checkpoint_of_format_2(tmp_path, name):
     store = fr.open_store(FROZEN.with_name("4") / "store")
     assert rows(store) == CLEAN
-    checkpoint = shutil.copytree(FROZEN.with_name("4") / "checkpoint", tmp_path / "checkpoint")
+    checkpoint = shutil.copytree(FROZEN.with_name("4") / name, tmp_path / "checkpoint")
     resumed = fr.FunkSVD(rank=2, epochs=4).fit(store, checkpoint=checkpoint)
     whole = fr.FunkSVD(rank=2, epochs=4).fit(store)
     np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-4)

@@ -106,3 +106,13 @@ def test_protocols_that_cannot_be_meant(small):
             fr.compare([fr.Popular()], small, **options)
     with pytest.raises(TypeError, match="flods"):
         fr.compare([fr.Popular()], small, flods=2)
+
+
+def test_small_fits_give_the_same_figures_side_by_side(small, monkeypatch):
+    tables = []
+    for threads in ("1", "2"):
+        monkeypatch.setenv("FUNKREC_THREADS", threads)
+        tables.append(fr.compare([fr.FunkSVD(), fr.ItemKNN()], small))
+    assert ["times on one thread" in table.caption() for table in tables] == [False, True]
+    for metric in ("rmse", "ndcg@10"):
+        np.testing.assert_array_equal(*(table.columns()[metric] for table in tables))

@@ -148,3 +148,12 @@ def test_someone_new_gets_the_ridge_solution(small):
     np.testing.assert_allclose(
         top.scores, (known + features @ row)[model.item_ids.searchsorted(top.items)], atol=1e-4
     )
+
+
+def test_a_warm_start_takes_short_steps_as_far_as_it_knows_the_ids(small):
+    def first_rate(earlier):
+        return fr.FunkSVD(epochs=4).fit(small, init=earlier).history[0]["learning_rate"]
+
+    strangers = fr.Ratings(small.users + 1000, small.items, small.values)
+    assert first_rate(fr.FunkSVD().fit(small)) == pytest.approx(0.02)
+    assert first_rate(fr.FunkSVD().fit(strangers)) == first_rate(None) == 0.15

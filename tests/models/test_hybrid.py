@@ -202,6 +202,17 @@ def test_the_same_bits_on_any_threads_and_from_a_store(shop, aisles, tmp_path, m
     assert lists[0] == lists[1] == lists[2]
 
 
+def test_a_memory_limit_cuts_users_and_neighbours_aloud(shop, monkeypatch):
+    monkeypatch.setattr("funkrec.signals.log.BYTES_PER_PAIR", 2**28 / len(shop))
+    monkeypatch.setattr("funkrec.signals.log.BYTES_PER_NEIGHBOUR", 2**27 / 20 / len(shop.item_ids))
+    with pytest.warns(fr.DataWarning, match="from 50% of the users and keep 20 neighbours an item"):
+        model = fr.Hybrid(memory_limit="128MiB").fit(shop)
+    assert model.learnt_blend.parts[0].learnt.matrix.whole.row_counts().max() == 20
+    assert fr.Hybrid().fit(shop).learnt_blend.parts[0].learnt.matrix.whole.row_counts().max() > 20
+    with pytest.raises(ValueError, match="memory_limit must be a size"):
+        fr.Hybrid(memory_limit="plenty")
+
+
 def test_a_shared_file_has_no_table_and_no_history(shop, tmp_path):
     fr.Hybrid().fit(shop).save(tmp_path / "model", seen=False)
     names = safetensors.numpy.load_file(tmp_path / "model")

@@ -51,10 +51,10 @@ def test_rows_go_there_and_back_in_their_own_memory(rank, random):
     [
         (fr.FunkSVD(), True),
         (fr.FunkSVD(epochs=3), True),
-        (fr.FunkSVD(epochs=75), True),
+        (fr.FunkSVD(epochs=50), True),
         (fr.FunkSVD(rank=200), True),
         (fr.FunkSVD(biases=False), True),
-        (fr.FunkSVD(epochs=300, learning_rate=0.02), True),
+        (fr.FunkSVD(epochs=300, learning_rate=0.03), True),
         (fr.FeatureSVD(), True),
         (fr.FunkSVD(epochs=300), False),
         (fr.FunkSVD(learning_rate=1e-4), False),
@@ -106,6 +106,16 @@ def test_a_run_that_saturates_starts_again_in_floats(tmp_path):
         assert bits(STRONG.fit(ratings, init=start, checkpoint=tmp_path)) == bits(expected)
 
 
+@pytest.mark.parametrize("rank", [64, 200])
+def test_data_with_little_noise_is_learnt_in_floats(rank, random):
+    matrix = random.normal(size=(600, 4)) @ random.normal(size=(4, 200))
+    ratings, model = (
+        fr.Ratings.from_matrix(matrix + random.normal(0, 0.05, matrix.shape)),
+        fr.FunkSVD(rank=rank),
+    )
+    assert bits(model.fit(ratings)) == bits(in_floats(model, ratings))
+
+
 def test_a_start_beyond_the_range_is_not_cut_off(small):
     model, start = fr.FunkSVD(rank=17), along_one_axis(small, 0.1)
     start[1][0, 0] = 3
@@ -126,7 +136,7 @@ def test_saturation_does_not_hide_a_divergence(small):
 
 def test_a_warm_start_keeps_its_quality(split):
     train, test = split
-    earlier, model = fr.FunkSVD().fit(train), fr.FunkSVD(epochs=10, learning_rate=0.02)
+    earlier, model = fr.FunkSVD().fit(train), fr.FunkSVD(epochs=3)
     assert is_on_the_grid(model.fit(train, init=earlier))
     assert rmse(model, test) < 1.005 * rmse(earlier, test)
 

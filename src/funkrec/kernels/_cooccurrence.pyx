@@ -5,7 +5,7 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t
 
 from funkrec.kernels.common cimport bits_of
-from funkrec.kernels.heap cimport keep_best, start_best
+from funkrec.kernels.heap cimport Best, keep_best, start_best
 from funkrec.kernels.vector cimport LINE, prefetch, prefetch_row
 
 cdef enum:
@@ -53,6 +53,7 @@ cdef class Counter:
         cdef int32_t other
         cdef float value, old
         cdef bint is_noting
+        cdef Best places
         with nogil:
             for line in range(counts.shape[0]):
                 item, count, is_noting = first + line, 0, True
@@ -82,8 +83,7 @@ cdef class Counter:
                     touched[kept], found[kept], totals[other] = other, value, 0
                     kept += bits_of(value) > 0
                 counts[line] = min(kept, most)
-                keep_best(
-                    start_best(&best_scores[filled], &best[filled], counts[line]), found, touched, kept
-                )
+                places = start_best(&best_scores[filled], &best[filled], counts[line])
+                keep_best(places, found, touched, kept)
                 filled += counts[line]
         return filled

@@ -6,7 +6,9 @@ cdef enum:
     MOST_SWEEPS = 30
 
 
-cdef inline void rotate(double* a, double* b, double cos, double sin, Py_ssize_t size) noexcept nogil:
+cdef inline void rotate(
+    double* a, double* b, double cos, double sin, Py_ssize_t size
+) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(size):
         a[k], b[k] = cos * a[k] - sin * b[k], sin * a[k] + cos * b[k]

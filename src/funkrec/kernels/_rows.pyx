@@ -316,6 +316,7 @@ cdef inline void solve_short_row(
     cdef const float* feature
     cdef System system = problem.system
     cdef vec[4] sums
+    cdef vec product
     for n in range(size):
         prefetch_row(problem.features + own[n] * width, width)
     for k in range(width):
@@ -326,7 +327,8 @@ cdef inline void solve_short_row(
     for n in range(size):
         feature = problem.features + own[n] * width
         for k in range(width // LANES):
-            vstore(scaled + k * LANES, vmul(vload(feature + k * LANES), vload(variances + k * LANES)))
+            product = vmul(vload(feature + k * LANES), vload(variances + k * LANES))
+            vstore(scaled + k * LANES, product)
         for m in range(n // 4, (size + 3) // 4):
             for k in range(4):
                 sums[k] = partial_dot(

@@ -154,22 +154,21 @@ def add_products(const float[:, ::1] queries, const float[:, :, ::1] panels, flo
     cdef float[TILE_QUERIES] zeros
     cdef Py_ssize_t panel, n, q, count = queries.shape[0], rank = panels.shape[1]
     cdef Py_ssize_t stride = sums.strides[0] // sizeof(float)
+    cdef const float* items
     cdef float* tile
     with nogil:
         for panel in range(sums.shape[1] // PANEL):
-            n = 0
+            n, items = 0, &panels[panel, 0, 0]
             while n < count:
                 tile = &sums[n, panel * PANEL]
                 for q in range(TILE_QUERIES):
                     lines[q], zeros[q] = &queries[min(n + q, count - 1), 0], 0
                     prefetch_row(tile + (TILE_QUERIES + q) * stride, PANEL)
                 if n + TILE_QUERIES <= count:
-                    score_panel(
-                        lines, TILE_QUERIES, zeros, &panels[panel, 0, 0], rank, tile, stride, tile, stride
-                    )
+                    score_panel(lines, TILE_QUERIES, zeros, items, rank, tile, stride, tile, stride)
                     n += TILE_QUERIES
                 else:
-                    score_panel(lines, 1, zeros, &panels[panel, 0, 0], rank, tile, stride, tile, stride)
+                    score_panel(lines, 1, zeros, items, rank, tile, stride, tile, stride)
                     n += 1
 
 

@@ -14,8 +14,8 @@ from funkrec.kernels.row_types cimport (
 )
 from funkrec.kernels.vector cimport (
     LANES, LINE, REGISTERS, flush_denormals, prefetch, prefetch_row, prefetch_to_write, qdiv, qfma,
-    qload_pairs, qload_thirds, qmul, qscatter, qsplat, qstore, qsub, quad, restore_denormals, vec, vload,
-    vnonnegative, vsplat, vstore
+    qload_pairs, qload_thirds, qmul, qscatter, qsplat, qstore, qsub, quad, restore_denormals, vec,
+    vload, vnonnegative, vsplat, vstore
 )
 
 cdef enum:

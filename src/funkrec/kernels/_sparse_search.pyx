@@ -121,9 +121,9 @@ cdef inline void add_dots(
 
 cdef inline Py_ssize_t add_row(
     const int32_t* columns, const float* values, Py_ssize_t size, float weight, float* sums,
-    int32_t* touched
+    int32_t* touched, bint is_noting
 ) noexcept nogil:
-    """If there is a list for them, it notes the columns whose sums were 0, and returns how many."""
+    """It may note the columns whose sums were 0, and then returns how many there were."""
     cdef Py_ssize_t n, count = 0
     cdef int32_t column
     cdef float old
@@ -131,32 +131,33 @@ cdef inline Py_ssize_t add_row(
         column = columns[n]
         old = sums[column]
         sums[column] = old + weight * values[n]
-        if touched:
+        if is_noting:
             touched[count] = column
             count += bits_of(old) == 0
     return count
 
 
 cdef inline Py_ssize_t add_rows(
-    const Sparse* matrix, const Sparse* weights, int64_t query, float* sums, int32_t* touched
+    const Sparse* matrix, const Sparse* weights, int64_t query, float* sums, int32_t* touched,
+    bint is_noting
 ) noexcept nogil:
-    cdef int64_t entry, line, start, stop, coming, last = weights.offsets[query + 1] - 1, count = 0
+    cdef int64_t entry, line, at, stop, coming, last = weights.offsets[query + 1] - 1, count = 0
     cdef const int32_t* columns = matrix.columns
     cdef const float* values = matrix.values
     cdef float weight
     for entry in range(weights.offsets[query], last + 1):
         coming = matrix.offsets[weights.columns[min(entry + ROWS_AHEAD, last)]]
-        start, stop = matrix.offsets[weights.columns[entry]], matrix.offsets[weights.columns[entry] + 1]
-        weight = weights.values[entry]
-        for line in range((stop - start) // LINE):
+        at, weight = matrix.offsets[weights.columns[entry]], weights.values[entry]
+        stop = matrix.offsets[weights.columns[entry] + 1] if weight else at
+        for line in range((stop - at) // LINE):
             prefetch(columns + coming + line * LINE)
             prefetch(values + coming + line * LINE)
             count += add_row(
-                columns + start, values + start, LINE, weight, sums, touched + count if touched else touched
+                columns + at, values + at, LINE, weight, sums, touched + count, is_noting
             )
-            start += LINE
+            at += LINE
         count += add_row(
-            columns + start, values + start, stop - start, weight, sums, touched + count if touched else touched
+            columns + at, values + at, stop - at, weight, sums, touched + count, is_noting
         )
     return count
 
@@ -179,7 +180,7 @@ cdef inline float bar_for(const float* values, Py_ssize_t size, Py_ssize_t count
     if not low < high:
         return bar
     high += 2 * (high - low)  # the sample may have missed the highest
-    for n in range(BISECTIONS):
+    for _ in range(BISECTIONS):
         middle = low / 2 + high / 2
         above = count_above(values, size, middle)
         if above < count:
@@ -290,24 +291,26 @@ cdef class Worker:
         """Where their rows have more entries than there are items, every item counts as reached."""
         cdef const Sparse* matrices = self.items.matrices
         cdef const int64_t* span
-        cdef int64_t n, entry, first, entries = 0, count = 0
+        cdef int64_t n, entry, first, size, entries = 0, count = 0
+        cdef int32_t* items = self.reached.items
         for n in range(self.items.matrix_count):
             first = weights[n].offsets[query]
             for entry in range(first, weights[n].offsets[query + 1]):
                 span = matrices[n].offsets + weights[n].columns[entry]
                 entries += span[1] - span[0]
                 if entry < first + ROWS_AHEAD:
-                    prefetch_row(matrices[n].values + span[0], span[1] - span[0] + LINE)
-                    prefetch_row(<const float*>matrices[n].columns + span[0], span[1] - span[0] + LINE)
+                    size = span[1] - span[0] + LINE
+                    prefetch_row(matrices[n].values + span[0], size)
+                    prefetch_row(<const float*>matrices[n].columns + span[0], size)
         for n in range(self.items.matrix_count):
             if entries >= self.width:
-                add_rows(matrices + n, weights + n, query, self.sums, NULL)
-            elif self.reached.items:  # it always is, and so the compiler knows
-                count += add_rows(matrices + n, weights + n, query, self.sums, self.reached.items + count)
+                add_rows(matrices + n, weights + n, query, self.sums, items, False)
+            else:
+                count += add_rows(matrices + n, weights + n, query, self.sums, items + count, True)
         self.entries = entries
         self.reached.count = self.width if entries >= self.width else count
         for n in range(self.width if entries >= self.width else 0):
-            self.reached.items[n] = n
+            items[n] = n
 
     cdef void weigh(self, Candidates* some, const float* weights) noexcept nogil:
         """Set their bounds, with code that is compiled for the summaries' width if it is common."""
@@ -320,7 +323,9 @@ cdef class Worker:
         elif width == 12:
             add_summaries(summaries, 12, weights, some.items, some.count, some.terms, some.bounds)
         else:
-            add_summaries(summaries, width, weights, some.items, some.count, some.terms, some.bounds)
+            add_summaries(
+                summaries, width, weights, some.items, some.count, some.terms, some.bounds
+            )
         vstore(some.bounds + some.count, vsplat(-INFINITY))
 
     cdef void score_chosen(self) noexcept nogil:
@@ -346,7 +351,7 @@ cdef class Worker:
         self.chosen.count += self.is_listable(item)
 
     cdef void score_above(self, Candidates* some, float bar) noexcept nogil:
-        """Those whose bounds are above a bar. A reached one is then hidden, so that it counts once."""
+        """Those whose bounds are above a bar. A reached one is then hidden, to count once."""
         cdef Py_ssize_t v, place
         cdef unsigned above
         cdef vec bars = vsplat(max(bar, self.bar()))
@@ -422,7 +427,8 @@ cdef class Worker:
     cdef bint is_hopeless(self) noexcept nogil:
         """Whether so many bounds pass the bar that scoring every item is quicker."""
         cdef float bar = self.bar()
-        cdef Py_ssize_t n, most = BATCH + self.width // COST_IN_ITEMS + self.entries // COST_IN_ENTRIES
+        cdef Py_ssize_t most = BATCH + self.width // COST_IN_ITEMS + self.entries // COST_IN_ENTRIES
+        cdef Py_ssize_t n
         cdef Py_ssize_t left = count_above(self.reached.bounds, self.reached.count, bar)
         if left + GROUP * count_above(self.group_bounds, self.groups, bar) <= most:
             return False
@@ -434,7 +440,7 @@ cdef class Worker:
         return left > most
 
     cdef bint search_one(self) noexcept nogil:
-        """The highest bounds go first, so that the bar rises early. Returns False if it gave up."""
+        """The highest bounds go first, so that the bar rises early. False if it gave up."""
         cdef Candidates* reached = &self.reached
         cdef Py_ssize_t group, places = self.best.size
         self.bound_reached()

@@ -20,7 +20,7 @@ from funkrec.ranking.query import Query, Task
 from funkrec.ranking.ranker import EVERY, Best, Items, for_everyone
 from funkrec.ranking.results import Explanation, SimilarUsers
 from funkrec.signals.cooccurrence import typical_best
-from funkrec.signals.log import positive
+from funkrec.signals.log import affordable_neighbours, default_memory_limit, positive
 from funkrec.signals.rp3beta import RP3beta
 
 LIST_NEIGHBOURS = 200  # the users that a list of `UserKNN` draws on
@@ -228,7 +228,8 @@ class ItemKNN(Neighbourhood):
         liked = positive(self.trainset.preferences)
         counts = np.bincount(liked.columns, liked.values, liked.width)
         signal = RP3beta.on_its_own()
-        walk = signal.walk(liked, counts, False, signal.neighbours, self.threads)
+        neighbours = affordable_neighbours(signal.neighbours, liked.width, default_memory_limit())
+        walk = signal.walk(liked, counts, False, neighbours, self.threads)
         return walk.with_values(walk.values / typical_best(walk, liked.column_counts()))
 
     def _votes(self, query: Query) -> tuple[CSR, CSR]:

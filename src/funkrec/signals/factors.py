@@ -64,7 +64,7 @@ class UserFactors:
         parts = [learnt.notes[name] for name in RIDGE_PARTS]
         if [part.shape for part in parts] != [(size, size), (size, size), (size,)]:
             raise ValueError("the model is damaged: its blend does not fit its factors")
-        if not (np.isfinite(parts[1]).all() and (np.diag(parts[0]) > 0).all()):
+        if not (all(np.isfinite(part).all() for part in parts) and (np.diag(parts[0]) > 0).all()):
             raise ValueError("the model is damaged: its blend's regression has no solution")
         self._fold_in = FoldIn(_Solver(Whitening(*parts)), model.state)
 

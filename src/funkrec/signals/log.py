@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core import machine
 from funkrec.core.arrays import count_keys
 from funkrec.core.parallel import spans
 from funkrec.data.catalog import Catalog
@@ -72,14 +73,16 @@ class Log:
         return self.catalog.rows_of(self.trainset.item_vocabulary)
 
     @property
+    def enough_pairs(self) -> int:
+        return max(ENOUGH_PAIRS, ENOUGH_PER_ITEM * self.item_count)
+
+    @property
     def most_pairs(self) -> float:
-        enough = max(ENOUGH_PAIRS, ENOUGH_PER_ITEM * self.item_count)
-        return min(enough, self.memory_limit / BYTES_PER_PAIR)
+        return min(self.enough_pairs, self.memory_limit / BYTES_PER_PAIR)
 
     def affordable(self, neighbours: int) -> int:
         """So many for each item, or as many as the memory limit has room for."""
-        room = self.memory_limit / BYTES_PER_NEIGHBOUR / self.item_count
-        return int(min(neighbours, max(room, FEWEST_NEIGHBOURS)))
+        return affordable_neighbours(neighbours, self.item_count, self.memory_limit)
 
     @property
     def share(self) -> float:
@@ -160,6 +163,14 @@ class Log:
 
         changed = seen.changed_users[rows_in(seen.changed.matrix)]
         return np.union1d(rows_in(seen.checked_base.matrix), changed).astype(np.int32)
+
+
+def default_memory_limit() -> float:
+    return machine.memory() / 2
+
+
+def affordable_neighbours(wanted: int, items: int, memory_limit: float) -> int:
+    return int(min(wanted, max(memory_limit / BYTES_PER_NEIGHBOUR / items, FEWEST_NEIGHBOURS)))
 
 
 def positive(rows: CSR) -> CSR:

@@ -88,7 +88,7 @@ def _run_epochs(plan: Plan, runner: Runner, history: list[dict[str, float]], mos
     epochs = [plan.epoch(number) for number in range(len(history), plan.epochs)[:most]]
     for epoch, loss in zip(epochs, runner.run_epochs(epochs), strict=True):
         number, rate = len(history) + 1, epoch.rule["rate"]
-        fixed_point.check_loss(runner, loss, plan)
+        fixed_point.check_loss(runner, loss, plan, number)
         first_loss = (history[0]["train_rmse"] / plan.unit) ** 2 if history else 0
         if not (math.isfinite(loss) and loss <= RUNAWAY * max(plan.starting_loss, first_loss)):
             raise diverged(number, plan)

@@ -12,8 +12,11 @@ from funkrec.training.plan import Plan
 from funkrec.training.runner import Runner
 
 # Below these, too many steps and too much of the shrinkage would round to nothing.
-LOWEST_RATE = 0.015
+LOWEST_RATE = 0.02
 LEAST_SHRINKAGE = 1.5e-4  # of a row with a typical number of updates, in one of them
+LEAST_STEP = 24.0  # in units of the last bit, at the starting rate
+LEAST_LATE_STEP = 20.0  # a run that is nearly done does not start again for a small gain
+LEAST_RANKING_STEP = 6.0  # negatives drawn at random keep rounding from adding up
 HIGHEST_RATE = 0.25  # above it, the multiplier of a large error would pass 1
 LARGEST_TARGET = 10.0
 LARGEST_FACTOR = 1.9  # a factor beyond it may have met the end of the range
@@ -21,7 +24,7 @@ MOST_LOSS = 2.0  # times that at the start: saturation could hide a divergence
 
 
 class OutOfRange(Exception):
-    """The factors need more range than fixed point has."""
+    """The factors need more range or precision than fixed point has."""
 
 
 def fixed_width(rank: int, instruction_set: str) -> int:
@@ -40,6 +43,7 @@ def suits(plan: Plan, runner: Runner, rank: int) -> bool:
     shrinkage = plan.rate * (rule["regularization"] + rule["prior_strength"] * share)
     return (
         fixed_width(rank, runner.instruction_set) > 0
+        and rank <= min(len(shard.factors) for shard in shards)  # or the factors spread too thin
         and not rule["nonnegative"]
         and LOWEST_RATE <= plan.rate <= HIGHEST_RATE
         and shrinkage >= LEAST_SHRINKAGE
@@ -60,6 +64,13 @@ def check_factors(runner: Runner) -> None:
             raise OutOfRange
 
 
-def check_loss(runner: Runner, loss: float, plan: Plan) -> None:
-    if runner.users.is_fixed and not loss <= MOST_LOSS * plan.starting_loss:
+def check_loss(runner: Runner, loss: float, plan: Plan, epoch: int) -> None:
+    """Where errors become small, as on data with little noise, so do the steps."""
+    if not runner.users.is_fixed:
+        return
+    factor = runner.users.factors.shape[1] ** -0.5  # of a row of length 1
+    step = plan.rate * loss**0.5 * factor / kernels.factors.FIXED_POINT_UNIT
+    least = LEAST_STEP if 3 * epoch <= plan.epochs else LEAST_LATE_STEP
+    least = LEAST_RANKING_STEP if plan.negatives else least
+    if not (loss <= MOST_LOSS * plan.starting_loss and step >= least):
         raise OutOfRange

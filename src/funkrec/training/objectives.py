@@ -16,6 +16,9 @@ from funkrec.training.runner import Exposure
 
 STARTING_DEVIATION = 0.015
 HIGHEST_DEFAULT_RATE = 0.15
+# A short run's long steps would only make the biases jitter, unless rows have too few updates.
+STEADY_BIAS_RATE = 0.03
+BIAS_RATE_TIMES_UPDATES = 4.5
 # Negatives are drawn in proportion to a power of the count: passing over a well-known item says
 # more than passing over an obscure one.
 NEGATIVES_POWER = {"user": 0.6, "item": 0.35}
@@ -103,6 +106,11 @@ class Objective:
         largest = max(1, *(abs(end * gain + offset) for end in ratings.summary.extremes))
         rate = min(self.rate_times_epochs / settings.epochs, HIGHEST_DEFAULT_RATE, 0.6 / largest)
         rate -= warmth**2 * max(rate - self.warm_rate, 0)
+        bias_rate_share = self.bias_rate_share * settings.biases
+        if settings.learning_rate is None:
+            updates = settings.epochs * len(ratings) / max(ratings.matrix.shape)
+            enough = max(STEADY_BIAS_RATE, BIAS_RATE_TIMES_UPDATES / updates)
+            bias_rate_share = min(bias_rate_share, enough / rate)
         mean_square = (self.trainset.mean_rating * gain + offset) ** 2 + (
             self.trainset.deviation * gain
         ) ** 2
@@ -112,7 +120,7 @@ class Objective:
             seed=settings.seed,
             rate=settings.learning_rate or rate,
             decay=settings.decay,
-            bias_rate_share=self.bias_rate_share * settings.biases,
+            bias_rate_share=bias_rate_share,
             rule={
                 "gain": gain,
                 "offset": offset,

@@ -27,7 +27,7 @@ class Plan:
     def epoch(self, number: int) -> Epoch:
         rate = self.rate * (1 - number / self.epochs if self.decay else 1)
         # A row's squares add up to about its targets' size. A batch's steps must not overshoot.
-        batch = LONGEST_STEP / (rate * self.starting_loss**0.5)
+        batch = LONGEST_STEP / (rate * self.starting_loss**0.5 or 1)
         own = {
             "rate": rate,
             "bias_rate": rate * self.bias_rate_share,

@@ -99,7 +99,7 @@ class Shard:
         return Shard(self.factors[rows], self.states[rows], int(rows.start), self.bounds, *pool)
 
     def copy(self) -> "Shard":
-        factors = aligned_zeros(*self.factors.shape, self.factors.dtype)
+        factors = aligned_zeros(len(self.factors), self.factors.shape[1], self.factors.dtype)
         factors[:] = self.factors
         return replace(self, factors=factors, states=self.states.copy(), floats=None)
 

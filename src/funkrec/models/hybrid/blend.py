@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from funkrec.data.sequences import LowRatings
 from funkrec.signals import Delta, Learnt, Log, Signal
 from funkrec.signals.cooccurrence import typical_best
+from funkrec.signals.repeats import PRIOR_WEIGHTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,15 @@ class Weights:
     coefficients: dict[str, Annotated[NDArray[np.float64], "contexts"]]  # by term
     cold: dict[str, float]  # the weights for an empty history, by term
     gain: float  # of the item-item matrices together
-    repeats: np.ndarray | None  # the weights of `repeat_features`
+    repeats: np.ndarray | None  # the weights of `repeat_features`, or of its first few
+
+    def __post_init__(self) -> None:
+        repeats = PRIOR_WEIGHTS if self.repeats is None else self.repeats
+        numbers = [*self.coefficients.values(), list(self.cold.values()), self.gain, repeats]
+        if not all(np.isfinite(one).all() for one in numbers):
+            raise ValueError("the blend's weights are not all finite")
+        if not 0 < len(repeats) <= len(PRIOR_WEIGHTS):
+            raise ValueError("the blend has too many or too few weights for repeats")
 
 
 @dataclass(frozen=True)

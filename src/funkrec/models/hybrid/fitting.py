@@ -19,6 +19,7 @@ from funkrec.models.hybrid.validation import Holdout, hold_out, latest_start, wh
 from funkrec.models.hybrid.weights import TASKS, Learner, prior_weights
 from funkrec.ranking.query import Task
 from funkrec.signals import Factors, Log, Signal
+from funkrec.signals.cooccurrence import Cooccurrence
 
 HELD_IN_EPOCHS = 15
 FEWEST_USERS = 30  # with held-out events, below which the weights stay at their prior
@@ -37,10 +38,12 @@ def fit_blend(
     are_asked_for: bool,
     holdout: Holdout | None,
     fit_factors: Callable[[FunkSVD | None], FunkSVD],
+    checkpoint: str | None,
 ) -> tuple[Blend, FunkSVD]:
     """The blend, and the ranking model that it needs. The log's has only its options.
 
     `fit_factors` trains on all the ratings, from any factors that were learnt without some.
+    Those use the checkpoint.
     """
     log, lacks, start = _with_usable_times(log, signals, are_asked_for, holdout)
     left_out = {}
@@ -51,6 +54,8 @@ def fit_blend(
         if reason := reason or (None if are_asked_for else signal.why_not(log)):
             left_out[signal.name] = reason
     signals = [signal for signal in signals if signal.name not in left_out]
+
+    _warn_of_memory_limit(log, signals)
 
     kinds: list[Holdout] = ["random"]
     if log.is_ordered and holdout != "random":
@@ -79,7 +84,9 @@ def fit_blend(
                 parts.append(fixed.get(signal.name) or Part.of(signal, source))
             return parts
 
-        blend, held_in = with_learnt_weights(blend, log, kinds, tasks, start, signals, parts_of)
+        blend, held_in = with_learnt_weights(
+            blend, log, kinds, tasks, start, signals, parts_of, checkpoint
+        )
         log = replace(log, ranking_model=fit_factors(held_in))
         blend = replace(blend, parts=parts_of(log))
     if not blend.weights:
@@ -94,10 +101,27 @@ def continued(
     """A ranking model of all the ratings. The epochs that were run without some count for it."""
     if held_in is None or held_in.epochs >= model.epochs:
         return model._fitted(ratings, trainset, **inputs)
-    rest = replace(model, epochs=model.epochs - held_in.epochs)
+    credit = min(held_in.epochs, model.epochs - HELD_IN_EPOCHS)  # a few could not make up for it
+    rest = replace(model, epochs=model.epochs - credit)
     state = rest._fitted(ratings, trainset, init=held_in, **inputs).state
-    later = [one | {"epoch": one["epoch"] + held_in.epochs} for one in state.history]
-    return model._with_state(replace(state, history=held_in.state.history + later), trainset)
+    later = [one | {"epoch": one["epoch"] + credit} for one in state.history]
+    return model._with_state(
+        replace(state, history=held_in.state.history[:credit] + later), trainset
+    )
+
+
+def _warn_of_memory_limit(log: Log, signals: list[Signal]) -> None:
+    cuts = []
+    if log.most_pairs < min(log.enough_pairs, log.trainset.pairs_at_fit):
+        cuts.append(f"are built from {log.share:.0%} of the users")
+    wanted = max((one.neighbours for one in signals if isinstance(one, Cooccurrence)), default=0)
+    if (kept := log.affordable(wanted)) < min(wanted, log.item_count):
+        cuts.append(f"keep {kept} neighbours an item in place of {wanted}")
+    if cuts:
+        warn(
+            f"to stay within a memory_limit of {log.memory_limit / 2**30:.2g} GiB, the signals "
+            f"{' and '.join(cuts)}"
+        )
 
 
 def _with_usable_times(
@@ -131,6 +155,7 @@ def with_learnt_weights(
     start: float | None,
     signals: list[Signal],
     parts_of: Callable[[Log], list[Part]],
+    checkpoint: str | None = None,
 ) -> tuple[Blend, FunkSVD | None]:
     """Or without any, if too few users have events to hold out. Also gives the held-in factors."""
     assert log.ratings is not None
@@ -139,19 +164,21 @@ def with_learnt_weights(
     testable = [np.count_nonzero(one.row_counts() * has_history) for one in held_out.values()]
     if sum(testable) < FEWEST_USERS:
         return blend, None
-    rest = _log_of(kept, log, has_factors=any(isinstance(one, Factors) for one in signals))
+    has_factors = any(isinstance(one, Factors) for one in signals)
+    rest = _log_of(kept, log, has_factors, checkpoint)
     evidence = Evidence(replace(blend, parts=parts_of(rest)), rest.trainset, rest.ranking_model)
     learner = Learner(evidence, validation_sets(evidence, rest, held_out), tasks, log.threads)
     weights, report = learner.learn()
     return replace(blend, weights=weights, report=report), rest.ranking_model
 
 
-def _log_of(ratings: Ratings, like: Log, has_factors: bool) -> Log:
+def _log_of(ratings: Ratings, like: Log, has_factors: bool, checkpoint: str | None) -> Log:
     """With factors like the ranking model's, learnt in less time."""
     trainset, stand_in = Trainset.of(ratings, with_times=False, in_order=True), None
     if has_factors:
         epochs = min(like.ranking_model.epochs, HELD_IN_EPOCHS)
-        stand_in = replace(like.ranking_model, epochs=epochs)._fitted(ratings, trainset)
+        shorter = replace(like.ranking_model, epochs=epochs)
+        stand_in = shorter._fitted(ratings, trainset, checkpoint=checkpoint)
     return replace(
         like, trainset=trainset, ratings=ratings, ranking_model=stand_in, is_held_in=True, built={}
     )

@@ -8,7 +8,6 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from funkrec.core import machine
 from funkrec.core.checks import bytes_in, check_choice
 from funkrec.core.gpu import Device
 from funkrec.data.catalog import Catalog, check_catalog
@@ -36,6 +35,7 @@ from funkrec.ranking.ranker import EVERY, Best, Items
 from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
 from funkrec.signals import DEFAULTS, Delta, Factors, Log, Popularity, Repeats, RP3beta, Signal
+from funkrec.signals.log import default_memory_limit
 from funkrec.signals.model import ModelSignal
 from funkrec.storage.atomic import PathLike
 
@@ -183,11 +183,12 @@ class Hybrid(Model):
             self.signals is not None,
             self.holdout,
             fit_factors,
+            inputs_for("ranking-1")["checkpoint"],
         )
         return Parts(rating_model, ranking_model, blend)
 
     def _log(self, ranking_model: FunkSVD, is_ordered: bool, longest: float) -> Log:
-        limit = machine.memory() / 2 if self.memory_limit is None else bytes_in(self.memory_limit)
+        limit = default_memory_limit() if self.memory_limit is None else bytes_in(self.memory_limit)
         return Log(
             self.trainset,
             self.catalog,

@@ -165,7 +165,7 @@ class Learner:
     ) -> dict[str, Contribution]:
         evidence, scorer = self.evidence, Scorer(self.evidence, replace(weights, repeats=None))
         names = list(dict.fromkeys(evidence.signals.tolist()))
-        spreads = sum(_spreads(scorer, part, names) for part in _thinned(parts, 0))
+        spreads = np.sum([_spreads(scorer, part, names) for part in _thinned(parts, 0)], axis=0)
         shares = [*(spreads / (np.sum(spreads) or 1)).tolist(), 1.0]
         rivals = [Scorer(evidence.only(name), replace(prior, repeats=None)) for name in names]
         chunks = self.sets[0].chunks(REPORT_USERS, evidence)
