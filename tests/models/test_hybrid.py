@@ -204,11 +204,12 @@ def test_the_same_bits_on_any_threads_and_from_a_store(shop, aisles, tmp_path, m
 
 def test_a_memory_limit_cuts_users_and_neighbours_aloud(shop, monkeypatch):
     monkeypatch.setattr("funkrec.signals.log.BYTES_PER_PAIR", 2**28 / len(shop))
-    monkeypatch.setattr("funkrec.signals.log.BYTES_PER_NEIGHBOUR", 2**27 / 20 / len(shop.item_ids))
-    with pytest.warns(fr.DataWarning, match="from 50% of the users and keep 20 neighbours an item"):
+    monkeypatch.setattr("funkrec.signals.log.BYTES_PER_NEIGHBOUR", 2**27 / 10 / len(shop.item_ids))
+    with pytest.warns(fr.DataWarning, match="from 50% of the users and keep 16 neighbours an item"):
         model = fr.Hybrid(memory_limit="128MiB").fit(shop)
-    assert model.learnt_blend.parts[0].learnt.matrix.whole.row_counts().max() == 20
-    assert fr.Hybrid().fit(shop).learnt_blend.parts[0].learnt.matrix.whole.row_counts().max() > 20
+    assert model.learnt_blend.parts[0].learnt.matrix.whole.row_counts().max() == 16
+    model = fr.Hybrid(memory_limit="1GiB").fit(shop)
+    assert model.learnt_blend.parts[0].learnt.matrix.whole.row_counts().max() > 16
     with pytest.raises(ValueError, match="memory_limit must be a size"):
         fr.Hybrid(memory_limit="plenty")
 

@@ -68,12 +68,16 @@ def test_a_changed_rating_replaces_the_old_one(movielens, kind):
 def test_daily_updates_stay_near_a_retrain_until_one_is_due(movielens, kind):
     train, test = movielens.split(0.3, seed=5)
     place = train.times.argsort().argsort() / len(train)
-    model = kind().fit(train.subset(place < 0.92))
-    never = ndcg(model, test)
-    with warnings.catch_warnings(action="error", category=fr.RetrainWarning):
-        for day in np.linspace(0.92, 1, 31)[1:]:  # each with the six days before it
-            model.update(train.subset((place <= day) & (place > day - 7 * 0.08 / 30)))
-    assert ndcg(model, test) > max(never, 0.97 * ndcg(kind().fit(train), test))
+    never = updated = retrained = 0
+    for seed in (0, 1):  # with so few users, one seed's figures vary by several per cent
+        model = kind(seed=seed).fit(train.subset(place < 0.92))
+        never += ndcg(model, test)
+        with warnings.catch_warnings(action="error", category=fr.RetrainWarning):
+            for day in np.linspace(0.92, 1, 31)[1:]:  # each with the six days before it
+                model.update(train.subset((place <= day) & (place > day - 7 * 0.08 / 30)))
+        updated += ndcg(model, test)
+        retrained += ndcg(kind(seed=seed).fit(train), test)
+    assert updated > max(never, 0.97 * retrained)
     with pytest.warns(fr.RetrainWarning, match="a retrain is due"):
         model.update(test)
 

@@ -9,7 +9,12 @@ from libc.string cimport memset
 
 from funkrec.kernels.heap cimport Best, offer, sort_best, start_best
 from funkrec.kernels.ranks cimport TABLE_SIDE, Pair, correlate_pairs, correlate_table, correlation
-from funkrec.kernels.vector cimport LINE
+from funkrec.kernels.vector cimport LINE, prefetch
+
+
+cdef extern from "doubles.h" nogil:
+    void add_polynomials(double* sums, const double* terms, double y)
+
 
 MEASURES = ("pearson", "spearman", "kendall", "euclidean", "manhattan", "cosine")
 MOST_TABLE_LEVELS = TABLE_SIDE
@@ -60,7 +65,6 @@ cdef class Comparer:
     cdef int32_t[::1] tables, overlaps, touched
     cdef int64_t[::1] ends
     cdef Pair[::1] pairs
-    cdef double[:, ::1] terms
 
     def __init__(
         self, offsets, rows, values, int64_t height, levels, int table_levels, measure,
@@ -76,8 +80,6 @@ cdef class Comparer:
         self.tables = np.zeros(height * table_levels**2 + 1, np.int32)
         self.similarities, self.ends = np.zeros(height), np.zeros(height, np.int64)
         self.overlaps, self.touched = np.zeros((2, height + 1), np.int32)
-        self.terms = np.zeros((3, 2 * MOMENTS))  # what 1, y and y squared add to each sum
-        self.terms[0, 0] = self.terms[2, 3] = self.terms[1, MOMENTS + 1] = 1
         self.xs, self.ys = np.empty((2, len(offsets)))
         if len(levels) and not table_levels:
             self.pairs = np.empty(len(rows) + 1, [("x", np.int32), ("y", np.int32)])
@@ -272,22 +274,27 @@ cdef inline void by_moments(
     cdef const int32_t* rows = &self.rows[0]
     cdef const double* ys = &self.values[0]
     cdef double* sums = &self.sums[0]
-    cdef double[2 * MOMENTS] constant, linear, square
+    cdef double[2][3][MOMENTS] terms  # for each four sums, what 1, y and y squared add to them
     cdef double x, y
     cdef double* own
-    cdef int k
+    cdef int64_t start, stop, ahead
+    memset(terms, 0, sizeof(terms))
+    terms[0][0][0] = terms[0][2][3] = terms[1][1][1] = 1
     for n in range(size):
         # Each sum's term is a polynomial in y, so that all are added in one vector step.
-        x = self.terms[1, 1] = self.terms[0, MOMENTS] = xs[n]
-        self.terms[0, 2] = x * x
-        for k in range(stride):
-            constant[k], linear[k], square[k] = self.terms[0, k], self.terms[1, k], self.terms[2, k]
-        for at in range(self.offsets[columns[n]], self.offsets[columns[n] + 1]):
+        x = terms[0][1][1] = terms[1][0][0] = xs[n]
+        terms[0][0][2] = x * x
+        start, stop = self.offsets[columns[n]], self.offsets[columns[n] + 1]
+        ahead = self.offsets[columns[min(n + 1, size - 1)]] - start
+        for at in range(start, stop):
+            prefetch(ys + at + ahead)
+            prefetch(rows + at + ahead)
             place = max(places[rows[at]], at & (SPARE - 1)) if only_wanted else rows[at]
             own, y = sums + place * stride, ys[at]
             if measure == COSINE or measure == PEARSON:
-                for k in range(stride):
-                    own[k] += (square[k] * y + linear[k]) * y + constant[k]
+                add_polynomials(own, &terms[0][0][0], y)
+                if measure == PEARSON:
+                    add_polynomials(own + MOMENTS, &terms[1][0][0], y)
             else:
                 own[0] += 1
                 own[1] += fabs(x - y) if measure == MANHATTAN else (x - y) * (x - y)

@@ -12,7 +12,7 @@ from funkrec.training.plan import Plan
 from funkrec.training.runner import Runner
 
 # Below these, too many steps and too much of the shrinkage would round to nothing.
-LOWEST_RATE = 0.02
+LOWEST_RATE = 0.019
 LEAST_SHRINKAGE = 1.5e-4  # of a row with a typical number of updates, in one of them
 LEAST_STEP = 24.0  # in units of the last bit, at the starting rate
 LEAST_LATE_STEP = 20.0  # a run that is nearly done does not start again for a small gain

@@ -24,6 +24,7 @@ from funkrec.signals.repeats import PRIOR_WEIGHTS
 FIRST_SHARE = 0.2  # of the examples from the recommendations under the prior
 FIRST_USERS = 600  # of each validation set, for the first weights
 REPORT_USERS = 1000
+REPORT_SCORES = 1 << 26  # for a signal alone, whose bounds may rule out nothing
 REPEAT_USERS = 1000, 8000  # the fewest and the most for the repeats' weights
 REPEAT_ENTRIES = 1 << 15  # of their histories, between those
 # A user is an example if a held-out item is among their candidates.
@@ -168,7 +169,8 @@ class Learner:
         spreads = np.sum([_spreads(scorer, part, names) for part in _thinned(parts, 0)], axis=0)
         shares = [*(spreads / (np.sum(spreads) or 1)).tolist(), 1.0]
         rivals = [Scorer(evidence.only(name), replace(prior, repeats=None)) for name in names]
-        chunks = self.sets[0].chunks(REPORT_USERS, evidence)
+        users = np.clip(REPORT_SCORES // evidence.trainset.shape[1], ENOUGH_USERS, REPORT_USERS)
+        chunks = self.sets[0].chunks(int(users), evidence)
 
         def figure(rival: Scorer) -> float:
             return float(np.concatenate([gains_at(10, rival, chunk) for chunk in chunks]).mean())
