@@ -34,8 +34,8 @@ cdef extern from "vector.h" nogil:
     vec xproducts(vec a, vec b)  # two of which add up to each word, a 32-bit integer
     vec xadd_products(vec a, vec b, vec sums)
     vec xsums_as_floats(vec sums)
-    vec xfma(vec by, vec a, vec b)  # by * a / 2**15 + b, rounded and saturated
-    quad xdoubled(quad a)  # each float, rounded and saturated, in both halves of its word
+    vec xfma(vec by, vec a, vec b)  # by * a / 2**15, rounded, plus b, saturated
+    quad xdoubled(quad a)  # each float below 2**31, rounded and saturated, in both halves
     void prefetch(const void* address)
     void prefetch_to_write(const void* address)
     unsigned flush_denormals()

@@ -75,7 +75,7 @@ class Weights:
 
     def __post_init__(self) -> None:
         repeats = PRIOR_WEIGHTS if self.repeats is None else self.repeats
-        numbers = [*self.coefficients.values(), list(self.cold.values()), self.gain, repeats]
+        numbers = [*self.coefficients.values(), np.array([*self.cold.values(), self.gain]), repeats]
         if not all(np.isfinite(one).all() for one in numbers):
             raise ValueError("the blend's weights are not all finite")
         if not 0 < len(repeats) <= len(PRIOR_WEIGHTS):
