@@ -4,6 +4,7 @@ strict: true
 nav:
   - Guide: guide.md
   - The default's recommendations: blend.md
+  - Carts, product pages and campaigns: shops.md
   - Choosing a model: models.md
   - Comparing models: comparisons.md
   - Files: formats.md
@@ -15,6 +16,7 @@ nav:
   - Coming from another library: migrating.md
   - Reference: reference.md
   - Results: results.md
+  - Results for shops: results-shops.md
   - Results on a GPU: results-gpu.md
   - Benchmarks: benchmarks.md
   - Architecture: architecture.md
@@ -36,6 +38,7 @@ plugins:
               # What only funkrec's own modules call.
               - "!^(added_to|arrays|blocks|cells|cold_users|compacted|damping|dot|encode|histories)$"
               - "!^(in_time_order|indexed_by|indices_in|log|narrower|rows_of|seen|summary|take)$"
+              - "!^(chosen_and_shown|labels_in|mask_in)$"
               - "!^with_(arrays|fixed_signs|items)$"
             members_order: source
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}

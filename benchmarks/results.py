@@ -125,4 +125,11 @@ RESULTS = Page("results.md", "Results", "test_?_*.py", "pytest benchmarks", f"nu
 GPU_RESULTS = Page(
     "results-gpu.md", "Results on a GPU", "test_gpu.py", "pytest benchmarks -k gpu", "cupy-cuda13x"
 )
-PAGES = RESULTS, GPU_RESULTS
+SHOP_RESULTS = Page(
+    "results-shops.md",
+    "Results for shops and sites",
+    "test_shops.py",
+    "pytest benchmarks/test_shops.py",
+    "numpy scipy implicit scikit-learn",
+)
+PAGES = RESULTS, GPU_RESULTS, SHOP_RESULTS

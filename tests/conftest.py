@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
-from support import shared_file
+from support import shared_file, shop_catalog, shop_rows
 
 import funkrec as fr
 from funkrec.synthetic import generate
@@ -78,3 +78,14 @@ def parts(triplets, tmp_path_factory):
 @pytest.fixture(scope="session")
 def store(parts, tmp_path_factory):
     return fr.prepare(parts, tmp_path_factory.mktemp("stores") / "medium", memory_limit="128MiB")
+
+
+@pytest.fixture(scope="session")
+def purchases():
+    return shop_rows()
+
+
+@pytest.fixture(scope="session")
+def shop(purchases):
+    """Its fitted state never changes, so a test that updates it takes a `copy.copy`."""
+    return fr.Hybrid(shop_catalog()).fit(fr.Ratings.from_frame(purchases))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -72,3 +73,25 @@ def sparse_matrix(height, width, seed=0):
 
 def csr(array):
     return CSR.from_scipy(sparse.csr_array(array))
+
+
+AISLES, AISLE_SIZE = 20, 20
+
+
+def shop_rows(users=300, seed=0):
+    """Each basket has some of its user's staples, the item 0, and a few items of one aisle."""
+    random, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        staples = random.choice(np.arange(1, AISLES * AISLE_SIZE), 8, replace=False)
+        for day in np.sort(random.choice(200, random.integers(4, 25), replace=False)):
+            aisle = AISLE_SIZE * random.integers(AISLES) + random.choice(AISLE_SIZE, 4, False)
+            items = {*aisle, *staples[random.random(8) < 0.4], *[0] * (random.random() < 0.6)}
+            rows += [(user, item, user * 1000 + day, 1.6e9 + day * 86400 + user) for item in items]
+    return pd.DataFrame(rows, columns=["user", "item", "basket", "time"])
+
+
+def shop_catalog():
+    items = np.arange(AISLES * AISLE_SIZE)
+    aisles = [f"Aisle {item // AISLE_SIZE}" for item in items]
+    brands = np.where(items % 3, "National", "Own").tolist()
+    return fr.read_items({"item": items, "aisle": aisles, "brand": brands})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, shop_rows
 
 from funkrec.cli import run
 
@@ -32,6 +32,11 @@ def test_examples(page, small, tmp_path, monkeypatch):
     films = table[["movieId"]].drop_duplicates()
     genres = np.where(films["movieId"] % 2, "Comedy|Drama", "Horror")
     films.assign(title="A film (1995)", genres=genres).to_csv("movies.csv", index=False)
+    shop_rows(60).to_csv("orders.csv", index=False)
+    products = [
+        f"{item},Aisle {item // 20},{'Other' if item % 3 else 'Own'}" for item in range(400)
+    ]
+    Path("products.csv").write_text("\n".join(["item,department,brand", *products]))
     names = {}
     for language, code in examples(page):
         if language == "python":

@@ -43,11 +43,15 @@ from .models.popular import Popular as Popular
 from .models.registry import load as load
 from .models.truncated_svd import TruncatedSVD as TruncatedSVD
 from .ranking.query import Query as Query
+from .ranking.results import Audience as Audience
 from .ranking.results import Explanation as Explanation
 from .ranking.results import Reasons as Reasons
 from .ranking.results import Recommendations as Recommendations
 from .ranking.results import Similar as Similar
 from .ranking.results import SimilarUsers as SimilarUsers
+from .ranking.rules import Boost as Boost
+from .ranking.rules import Cap as Cap
+from .ranking.rules import Reserve as Reserve
 from .signals.base import Signal as Signal
 from .storage.store import Store as Store
 from .storage.store import open_store as open_store

@@ -13,9 +13,10 @@ from funkrec.core.imports import block_pandas
 
 # Each command, and its module.
 COMMANDS = {
-    **dict.fromkeys(["demo", "train", "update", "prepare"], "train"),
+    **dict.fromkeys(["demo", "train", "prepare"], "train"),
+    **dict.fromkeys(["update", "forget"], "update"),
     "predict": "predict",
-    **dict.fromkeys(["recommend", "similar"], "recommend"),
+    **dict.fromkeys(["recommend", "similar", "related", "audience"], "recommend"),
     "info": "info",
     **dict.fromkeys(["evaluate", "compare", "tune"], "evaluate"),
     "svd": "decompose",

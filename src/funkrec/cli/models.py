@@ -34,6 +34,13 @@ def typed(texts: Iterable[str], known: Vocabulary, *, warn: bool = True) -> np.n
     return ids
 
 
+def users_from(texts: list[str] | None, path: Path | None, model: Any, warn: bool = True) -> Any:
+    """Those on the command line, or those of a file with one in each row; or None."""
+    if path is None:
+        return typed(texts, model.user_vocabulary, warn=warn) if texts else None
+    return in_type_of(model.user_vocabulary, fr.read_people(path).vocabulary.bulk)
+
+
 def in_type_of(known: Vocabulary, ids: Ids) -> Ids:
     if is_text(ids) == known.is_text:
         return ids

@@ -12,7 +12,7 @@ from funkrec.cli.output import Columns, Format, emit, is_for_reading, note
 from funkrec.cli.reading import Reading
 from funkrec.storage.atomic import replacing
 
-SPLITS = "What to hold out: random, user, time, last, new_users or new_items."
+SPLITS = "What to hold out: random, user, time, last, last_basket, new_users or new_items."
 TYPESET = {".md": "markdown", ".tex": "latex"}
 
 

@@ -23,7 +23,8 @@ SkipLines = Annotated[int | None, Option(help="Lines above the table, if not rec
 SKIP_BAD_ROWS = "Skip and count rows that cannot be read."
 LABELS = "Categories, such as a code; may be repeated."
 VECTORS = "Lists of numbers, such as embeddings; may be repeated."
-NO_USERS = "The rows are one person's; or with --layout lists, each line is a user."
+EVENT_WEIGHTS = "view=1, or impression=shown; repeat it for each type."
+NO_USERS = "The rows are one person's; or each session, or each line of lists, is a user."
 QUOTES = "Whether quotes enclose cells. Default: where that fits the table."
 
 
@@ -35,9 +36,8 @@ class Reading:
     weight_column: Annotated[str | None, Option(help="Plays, hours or a quantity.")] = None
     event_column: Annotated[str | None, Option(help="The type of each event.")] = None
     time_column: Column = None
-    event_weights: Annotated[
-        list[str] | None, Option("--event-weight", help="view=1; repeat it for each type.")
-    ] = None
+    session_column: Annotated[str | None, Option(help="The session, basket or order.")] = None
+    event_weights: Annotated[list[str] | None, Option("--event-weight", help=EVENT_WEIGHTS)] = None
     no_users: Annotated[
         bool,
         Option("--no-users", help=NO_USERS),
@@ -45,6 +45,7 @@ class Reading:
     ratings: Annotated[bool, Option(help="--no-ratings reads rows as interactions.")] = True
     weights: Annotated[bool, Option(help="--no-weights ignores a column of counts.")] = True
     times: Annotated[bool, Option(help="--no-times ignores a time column.")] = True
+    sessions: Annotated[bool, Option(help="--no-sessions ignores a session column.")] = True
     kind: Annotated[str | None, Option(help="ratings or weights, for unnamed numbers.")] = None
     user_type: IdType = None
     item_type: IdType = None
@@ -66,7 +67,7 @@ class Reading:
         """As `read_ratings` takes them."""
         options = {name.removesuffix("_column"): value for name, value in vars(self).items()}
         options["users"] = not options.pop("no_users")
-        for role in ("user", "rating", "weight", "time"):
+        for role in ("user", "rating", "weight", "time", "session"):
             options[role] = options[role] if options.pop(f"{role}s") else False
         options["event_weights"] = dict(map(_event_weight, self.event_weights or [])) or None
         return options
@@ -93,18 +94,24 @@ class Reading:
         names = "user", "item", "user_type", "item_type", "encoding", "skip_bad_rows"
         return read_precomputed(path, **{name: options[name] or None for name in names})
 
+    def contexts(self, path: Path) -> "fr.Ratings":
+        """Users and items, in the order of any times and otherwise of the rows."""
+        from funkrec.files.reading import read_in_order  # it loads PyArrow
+
+        return read_in_order(path, **self.keywords())
+
     def history(self, path: Path, catalog: "fr.Catalog | None") -> dict[Any, float] | list[Any]:
         from funkrec.files.history import read_history  # it loads PyArrow
 
         return read_history(path, catalog=catalog, **self.keywords())
 
 
-def _event_weight(text: str) -> tuple[str, float]:
+def _event_weight(text: str) -> tuple[str, float | str]:
     try:
         name, weight = text.rsplit("=", 1)
-        return name, float(weight)
+        return name, weight if weight == "shown" else float(weight)
     except ValueError:
-        raise ValueError(f"write --event-weight TYPE=NUMBER, not {text!r}") from None
+        raise ValueError(f"write --event-weight TYPE=NUMBER or TYPE=shown, not {text!r}") from None
 
 
 @dataclass

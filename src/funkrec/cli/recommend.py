@@ -1,5 +1,7 @@
-"""The commands that list items: recommend and similar."""
+"""The commands that list items or users: recommend, similar, related and audience."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +16,7 @@ from funkrec.cli.models import (
     in_type_of,
     open_model,
     typed,
+    users_from,
     with_titles,
 )
 from funkrec.cli.options import (
@@ -23,12 +26,12 @@ from funkrec.cli.options import (
     ModelFile,
     Output,
     Threads,
-    listed,
     pairs_in,
     with_groups,
 )
-from funkrec.cli.output import check_outputs, emit, note
+from funkrec.cli.output import Columns, check_outputs, emit, note
 from funkrec.cli.reading import CatalogOptions, Reading
+from funkrec.cli.selection import Rules, Selection
 from funkrec.core.parallel import CHUNK, spans
 from funkrec.data.ids import as_ids
 from funkrec.data.vocabulary import Vocabulary
@@ -39,6 +42,8 @@ def recommend(
     model_file: ModelFile,
     reading: Reading,
     catalog: CatalogOptions,
+    selection: Selection,
+    rules: Rules,
     users: Users = None,
     everyone: Annotated[bool, Option("--all", help="A list for every user.")] = False,
     rated: Annotated[list[str] | None, Option(help="For someone new: ITEM=RATING.")] = None,
@@ -48,19 +53,11 @@ def recommend(
     ] = None,
     histories: Annotated[Path | None, Option(help="For many new people: a ratings file.")] = None,
     n: Count = 10,
-    only: Annotated[list[str] | None, Option(help="List only these items.")] = None,
-    candidates: Annotated[
-        Path | None, Option(help="The same from a file of items, or of users and items.")
+    context: Annotated[
+        list[str] | None, Option(help="What is in the cart or the session now, oldest first.")
     ] = None,
-    exclude: Annotated[list[str] | None, Option(help="Never list these items.")] = None,
-    exclude_file: Annotated[Path | None, Option(help="The same from such a file.")] = None,
-    genres: Annotated[
-        list[str] | None, Option("--genre", "--genres", help="List only items in these genres.")
-    ] = None,
-    tagged: Annotated[list[str] | None, Option("--tag", help="Or with these tags.")] = None,
-    match: Annotated[str, Option(help="any or all of the genres and tags.")] = "any",
-    ranges: Annotated[
-        list[str] | None, Option("--range", help="Or within a range: year=1990:1999.")
+    contexts: Annotated[
+        Path | None, Option(help="The same from a file of users and items.")
     ] = None,
     include_seen: Annotated[bool, Option("--include-seen", help="Also what they rated.")] = False,
     rank_by: Annotated[str, Option(help="relevance or rating.")] = "relevance",
@@ -79,9 +76,10 @@ def recommend(
       funkrec recommend model.safetensors --rated 318=5 --rated 1=2
       funkrec recommend model.safetensors --all --candidates in-stock.csv -o lists.parquet
       funkrec recommend model.safetensors -u 1 --items movies.csv --genre comedy --range year=1990:
+      funkrec recommend model.safetensors -u 1 --context 5,9 --include-seen --cap department:2
     """
     check_outputs(
-        [output], [model_file, history, histories, candidates, exclude_file, *catalog.paths]
+        [output], [model_file, history, histories, contexts, *selection.paths, *catalog.paths]
     )
     if sum(map(bool, [users, everyone, rated, liked, history, histories])) > 1:
         raise ValueError(
@@ -89,18 +87,15 @@ def recommend(
         )
     model = open_model(model_file, threads, device)
     known, films = model.item_vocabulary, catalog_of(model, catalog)
-    ends = {name: _range(text) for name, text in pairs_in(ranges, "--range NAME=LOW:HIGH")}
-    conditions: dict[str, Any] = {"genres": listed(genres), "tags": tagged, "match": match} | ends
-    items = _chosen(only, candidates, model, "--only or --candidates")
-    if genres or tagged or ranges:
-        if films is None or isinstance(items, fr.Ratings):
-            raise ValueError("--genre, --tag and --range need --items, and no candidates per user")
-        fitting = films.where(**conditions)
-        items = fitting if items is None else fr.ItemSet(items) & fitting
-    options = {
-        "items": items,
-        "exclude": _chosen(exclude, exclude_file, model, "--exclude or --exclude-file"),
+    if context and contexts:
+        raise ValueError("give --context or --contexts, and not both")
+    carts = (
+        reading.contexts(contexts) if contexts else context and typed(context, known, warn=False)
+    )
+    options = selection.keywords(model, films) | {
+        "context": carts if contexts or context else None,
         "exclude_seen": not include_seen,
+        "rules": rules.build(model, films),
         "rank_by": rank_by,
         "diversity": diversity,
         "task": task,
@@ -109,26 +104,18 @@ def recommend(
     someone = reading.read([histories]) if histories else _profile(rated, liked, from_file, known)
     if someone is not None:
         lists = [model.recommend_for(someone, n, **options)]
-    elif users or everyone or isinstance(items, fr.Ratings):
+    elif users or everyone or contexts or isinstance(options["items"], fr.Ratings):
         ids = typed(users, model.user_vocabulary) if users else None
+        ids = model.user_ids if everyone and (context or contexts) else ids
         lists = model.recommend_in_batches(ids, n, **options)
-    elif hasattr(model, "top") and not (only or candidates or exclude or exclude_file or diversity):
-        lists = [model.top(n=n, **conditions)]
+    elif context:
+        lists = [model.recommend(None, n, **options)]
+    elif hasattr(model, "top") and not (selection.names_items or diversity or options["rules"]):
+        lists = [model.top(n=n, **selection.conditions())]
     else:
         note("This list is for nobody in particular: see --user, --rated and --all")
         lists = [model.recommend_for([], n, **options)]
     emit(with_titles((top.columns() for top in lists), films), form, output)
-
-
-def _chosen(texts: list[str] | None, path: Path | None, model: Any, flags: str) -> Any:
-    """Items from the command line or from a file; or from a file, a set for each user."""
-    if texts and path:
-        raise ValueError(f"give {flags}, and not both")
-    if path is None:
-        return typed(texts, model.item_vocabulary) if texts else None
-    from funkrec.files.candidates import read_candidates  # it loads PyArrow
-
-    return read_candidates(path)
 
 
 def _profile(
@@ -148,18 +135,11 @@ def _profile(
     )
 
 
-def _range(text: str) -> tuple[float | None, ...]:
-    try:
-        low, high = text.split(":") if ":" in text else (text, text)
-        return tuple(float(end) if end else None for end in (low, high))
-    except ValueError:
-        raise ValueError(f"write a range as LOW:HIGH, LOW: or :HIGH, not {text!r}") from None
-
-
 @with_groups
 def similar(
     model_file: ModelFile,
     catalog: CatalogOptions,
+    selection: Selection,
     item_ids: ItemIds = None,
     users: Users = None,
     every: Annotated[bool, Option("--all", help="A list for every item.")] = False,
@@ -175,20 +155,88 @@ def similar(
       funkrec similar model.safetensors --item 1 --items movies.csv
       funkrec similar model.safetensors --all -o similar.parquet
     """
-    check_outputs([output], [model_file, *catalog.paths])
+    check_outputs([output], [model_file, *selection.paths, *catalog.paths])
     model = open_model(model_file, threads)
     if sum(map(bool, [item_ids, users, every])) != 1 or (
         users and not hasattr(model, "similar_users")
     ):
         raise ValueError("give --item, --all or, for a user-knn or item-knn model, --user")
     if users:
+        if selection != Selection():
+            raise ValueError("options that choose items do not apply to similar users")
         found = model.similar_users(typed(users, model.user_vocabulary, warn=False), n)
         emit([found.columns()], form, output)
         return
+    films = catalog_of(model, catalog)
+    similar_to = partial(model.similar_items, n=n, **selection.keywords(model, films))
+    emit(with_titles(_in_batches(similar_to, item_ids, model, n), films), form, output)
+
+
+def _in_batches(lists_of: Any, item_ids: list[str] | None, model: Any, n: int) -> Iterator[Columns]:
+    """For some items, or for all."""
     ids = typed(item_ids, model.item_vocabulary, warn=False) if item_ids else model.item_ids
-    batches = (model.similar_items(ids[at], n) for at in spans(len(ids), CHUNK // max(n, 1) + 1))
-    emit(
-        with_titles((found.columns() for found in batches), catalog_of(model, catalog)),
-        form,
-        output,
-    )
+    return (lists_of(ids[at]).columns() for at in spans(len(ids), CHUNK // max(n, 1) + 1))
+
+
+@with_groups
+def related(
+    model_file: ModelFile,
+    catalog: CatalogOptions,
+    selection: Selection,
+    item_ids: ItemIds = None,
+    every: Annotated[bool, Option("--all", help="A list for every item.")] = False,
+    each: Annotated[bool, Option("--each", help="A list for each of the items.")] = False,
+    n: Count = 10,
+    output: Output = None,
+    form: Form = None,
+    threads: Threads = None,
+) -> None:
+    """List what is chosen together with an item, or with the items of a cart.
+
+    \b
+    Examples:
+      funkrec related model.safetensors --item 5 --items products.csv
+      funkrec related model.safetensors --all -o related.parquet
+    """
+    check_outputs([output], [model_file, *selection.paths, *catalog.paths])
+    if bool(item_ids) == every:
+        raise ValueError("give --item or --all")
+    model = open_model(model_file, threads)
+    products = catalog_of(model, catalog)
+    related_to = partial(model.related_items, n=n, **selection.keywords(model, products))
+    if every or each:
+        pieces = _in_batches(partial(related_to, each=True), item_ids, model, n)
+    else:
+        pieces = iter(
+            [related_to(typed(item_ids or [], model.item_vocabulary, warn=False)).columns()]
+        )
+    emit(with_titles(pieces, products), form, output)
+
+
+@with_groups
+def audience(
+    model_file: ModelFile,
+    catalog: CatalogOptions,
+    item_ids: ItemIds = None,
+    users: Annotated[list[str] | None, Option("--user", "-u", help="List only these.")] = None,
+    users_file: Annotated[Path | None, Option(help="The same from a file of users.")] = None,
+    include_seen: Annotated[bool, Option("--include-seen", help="Also who has it.")] = False,
+    n: Count = 10,
+    output: Output = None,
+    form: Form = None,
+    threads: Threads = None,
+) -> None:
+    """List the users who are most likely to choose an item.
+
+    \b
+    Example:
+      funkrec audience model.safetensors --item 5 -n 200 -o campaign.csv
+    """
+    check_outputs([output], [model_file, users_file, *catalog.paths])
+    if not item_ids or (users and users_file):
+        raise ValueError("give --item, and at most one of --user and --users-file")
+    model = open_model(model_file, threads)
+    among = users_from(users, users_file, model)
+    audiences = partial(model.recommend_users, n=n, users=among, exclude_seen=not include_seen)
+    pieces = _in_batches(audiences, item_ids, model, n)
+    emit(with_titles(pieces, catalog_of(model, catalog)), form, output)

@@ -1,4 +1,4 @@
-"""The commands that make something: demo, train, update and prepare."""
+"""The commands that make something: demo, train and prepare."""
 
 import copy
 import gc
@@ -14,18 +14,19 @@ import numpy as np
 from typer import Option
 
 import funkrec as fr
-from funkrec.cli.options import Choice, Files, Form, ModelFile, Plot, Seed, Threads, with_groups
+from funkrec.cli.options import Choice, Files, Form, Plot, Seed, with_groups
 from funkrec.cli.output import Columns, Format, check_outputs, checked_plots, emit, note
 from funkrec.cli.reading import CatalogOptions, Reading
 from funkrec.core.checks import check_share, check_whole, import_extra
 from funkrec.core.parallel import thread_count
 from funkrec.evaluation.evaluating import default_relevant
-from funkrec.storage.atomic import changing, workspace
+from funkrec.storage.atomic import workspace
 from funkrec.storage.store import write_store
 
 DEFAULT_MODEL = Path("model.safetensors")
 LEAST_TO_HOLD_OUT = 20
 MOST_LISTS_JUDGED = 2000
+MANY_REPEATS = 0.25  # of all events. Among the latest, they are then far more.
 
 
 def demo() -> None:
@@ -123,13 +124,51 @@ def train(
         note("There are too few ratings to hold some out")
     elif test_size:
         known, held_out = ratings.split(test_size, seed=choice.seed)
-        emit([_report(name, _refitted(model, known), known, held_out, model)], form)
+        report = _report(name, _refitted(model, known), known, held_out, model)
+        if _has_many_repeats(ratings) and ratings.times is not None:
+            report = _with_repeats(report, name, model, ratings)
+        emit([report], form)
         if plot and learns_in_epochs:
             model = (
                 getattr(model, "rating_model", None) or getattr(model, "ranking_model", model)
             ).fit(known, held_out)
+    if _has_many_repeats(ratings):
+        share = ratings.merged_repeats / (len(ratings) + ratings.merged_repeats)
+        note(
+            f"{share:.0%} of the events are repeats. To recommend what users choose again, give "
+            "exclude_seen=False (--include-seen)"
+        )
     if plots:
         plots.learning_curve(model, plot)
+
+
+def _has_many_repeats(ratings: "fr.Ratings") -> bool:
+    events = len(ratings) + ratings.merged_repeats
+    return not ratings.has_values and ratings.merged_repeats >= MANY_REPEATS * events
+
+
+def _with_repeats(report: Columns, name: str, model: Any, ratings: "fr.Ratings") -> Columns:
+    """With a column for each user's last basket, in which seen items count."""
+    try:
+        known, last = ratings.split(by="last_basket")
+    except ValueError:  # nobody has two
+        return report
+    last = _some_users(last)
+    models = {name: replace(model).fit(known), "popular": fr.Popular().fit(known)}
+    found = {
+        key: fr.evaluate(one, last, ["ndcg@10"], exclude_seen=False, task="next")["ndcg@10"]
+        for key, one in models.items()
+    }
+    rows = list(dict.fromkeys([*report["model"], *found]))
+    further = [np.nan] * (len(rows) - len(report["model"]))
+    columns = {key: [*column, *further] for key, column in report.items()} | {"model": rows}
+    note("The last column is for each user's last basket, with seen items allowed")
+    return columns | {"ndcg@10 with repeats": [found.get(row, np.nan) for row in rows]}
+
+
+def _some_users(test: "fr.Ratings") -> "fr.Ratings":
+    step = -(-test.matrix.height // MOST_LISTS_JUDGED)
+    return test.subset(test.matrix.rows_at() % step == 0)
 
 
 def _has_blend_figures(model: Any) -> bool:
@@ -165,8 +204,7 @@ def _report(
         columns["share"] = {row.signal: row.share for row in signals}
     elif isinstance(model, fr.Hybrid) or not columns:
         models.setdefault("popular", fr.Popular().fit(train))
-        step = -(-test.matrix.height // MOST_LISTS_JUDGED)
-        sample = test.subset(test.matrix.rows_at() % step == 0)
+        sample = _some_users(test)
         relevant = min(default_relevant(model.trainset, test), sample.summary.extremes[1])
         columns["ndcg@10"] = {
             key: fr.evaluate(one, sample, ["ndcg@10"], relevant=relevant)["ndcg@10"]
@@ -215,34 +253,6 @@ def _cluster(
             store,
             stack.enter_context(distributed.Client(cluster, direct_to_workers=not scheduler)),
         )
-
-
-@with_groups
-def update(
-    model_file: ModelFile,
-    files: Files,
-    reading: Reading,
-    output: Annotated[Path, Option("--output", "-o", help="It may be the model's own file.")],
-    threads: Threads = None,
-) -> None:
-    """Take further ratings into a saved model, without training again.
-
-    Runs that write the same file take turns, so that no update is lost.
-
-    \b
-    Example:
-      funkrec update model.safetensors today.csv -o model.safetensors
-    """
-    check_outputs([output], files)
-    ratings = reading.read(files)
-    with changing(output):
-        model = fr.load(model_file, threads=threads)
-        if not hasattr(model, "update"):
-            raise ValueError(f"{type(model).__name__} cannot be updated: train it again")
-        earlier = model.pairs_since_fit
-        model.update(ratings).save(output)
-    changed = model.pairs_since_fit - earlier
-    note(f"Saved {output}: {changed:,} of {len(ratings):,} pairs were new or changed")
 
 
 @with_groups

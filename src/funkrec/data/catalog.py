@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 from funkrec.core.checks import check_choice
 from funkrec.core.errors import warn
 from funkrec.core.text import listing, printable
-from funkrec.data.ids import Texts, as_ids, fingerprint_of
+from funkrec.data.ids import Texts, as_ids, fingerprint_of, to_arrow
 from funkrec.data.itemset import ItemSet
+from funkrec.data.labels import Labels, split_labels
 from funkrec.data.vocabulary import Vocabulary
 
-LIST_MARK = "|"
+SUMMARY = "traits"  # the only column of the table of people that a saved model keeps
+# The headers under which genres and tags are read.
+KINDS_OF_LABELS = dict.fromkeys(["genres", "genre", "categories", "category"], "genres")
+KINDS_OF_LABELS |= dict.fromkeys(["tags", "tag", "keywords"], "tags")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,9 +31,11 @@ class Catalog:
     numbers: dict[str, np.ndarray]  # NaN where unknown
     categories: dict[str, Texts] = field(default_factory=dict)  # the columns of labels
     vectors: dict[str, Annotated[NDArray[np.float32], None, None]] = field(default_factory=dict)
+    # Short columns whose words are in the text. They are kept whole too, for `where` and `Cap`.
+    facets: dict[str, Texts] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if {len(column) for _, column in self._columns()} - {len(self)}:
+        if {len(column) for _, column in [*self._columns(), *self.facets.items()]} - {len(self)}:
             raise ValueError("the catalogue's columns differ in length")
 
     def __len__(self) -> int:
@@ -71,7 +77,7 @@ class Catalog:
         *,
         tags: str | Iterable[str] | None = None,
         match: Literal["any", "all"] = "any",
-        **ranges: tuple[float | None, float | None],
+        **columns: Any,
     ) -> ItemSet:
         """The items that meet every condition, for a list's `items=` or `exclude=`.
 
@@ -79,50 +85,62 @@ class Catalog:
             genres: one or several, in any letter case.
             tags: the same for tags.
             match: whether an item needs `"any"` or `"all"` of several.
-            **ranges: a numeric column and its range, ends included: `year=(1990, None)`.
+            **columns: a column of labels and one or several of them, as in
+                `department="grocery"`; or a numeric column and its range, ends included, as in
+                `year=(1990, None)`.
         """
         check_choice("match", match, ["any", "all"])
         fits = np.ones(len(self), bool)
-        for kind, names in [("genres", genres), ("tags", tags)]:
-            wanted = [names] if isinstance(names, str) else () if names is None else names
-            if masks := [self._having(kind, one) for one in wanted]:
+        labelled = {
+            name: one for name, one in [("genres", genres), ("tags", tags)] if one is not None
+        }
+        for name, wanted in (labelled | columns).items():
+            if (numbers := _named(self.numbers, name)) is not None:
+                fits &= _within(name, numbers, wanted)
+                continue
+            is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+            if masks := [self._labels_of(name).having(one) for one in [wanted] * is_one or wanted]:
                 fits &= getattr(np, match)(masks, axis=0)
-        for name, ends in ranges.items():
-            fits &= self._within(name, ends)
+            elif name in columns:
+                fits[:] = False
         return ItemSet(self.vocabulary.subset(fits))
 
     @cached_property
-    def _labelled(self) -> dict[str, tuple[np.ndarray, np.ndarray, dict[str, int]]]:
+    def _labelled(self) -> dict[str, Labels]:
         return {}
 
-    def _having(self, kind: str, name: str) -> np.ndarray:
-        if kind not in self._labelled:
-            import pyarrow.compute as pc
+    def _labels_of(self, name: str) -> Labels:
+        """Of genres, tags or a column of labels; or of a numeric column's distinct values."""
+        if name not in self._labelled:
+            column = _named(self.categories | self.facets, name)
+            if column is not None:
+                found = split_labels(column)
+            elif (numbers := _named(self.numbers, name)) is not None:
+                rows = np.flatnonzero(np.isfinite(numbers))
+                found = rows, to_arrow(numbers[rows], text=True)
+            elif name.casefold() in KINDS_OF_LABELS:
+                found = self.labels(KINDS_OF_LABELS[name.casefold()])
+            else:
+                known = [*{"genres", "tags"} & set(self.texts), *self.categories, *self.facets]
+                raise ValueError(
+                    f"{name!r} is not an option, a numeric column or a column of labels; the "
+                    f"columns are: {listing([*known, *self.numbers]) or 'none'}. "
+                    "read_items(numbers=) and read_items(labels=) say what a column holds"
+                )
+            self._labelled[name] = Labels(name, *found, len(self))
+        return self._labelled[name]
 
-            rows, names = self.labels(kind)
-            encoded = pc.utf8_lower(names).dictionary_encode()
-            codes = {one: code for code, one in enumerate(encoded.dictionary.to_pylist())}
-            self._labelled[kind] = rows, encoded.indices.to_numpy(), codes
-        rows, labels, codes = self._labelled[kind]
-        if (code := codes.get(name.strip().lower())) is None:
-            known = listing(sorted(self.labels(kind)[1].unique().to_pylist())) or "none"
-            raise ValueError(f"the {kind[:-1]} {name!r} is unknown; the known ones are: {known}")
-        has = np.zeros(len(self), bool)
-        has[rows[labels == code]] = True
-        return has
+    def subset(self, keep: np.ndarray) -> Self:
+        """The rows in a mask."""
 
-    def _within(self, name: str, ends: Any) -> np.ndarray:
-        columns = {key.casefold(): column for key, column in self.numbers.items()}
-        if (column := columns.get(name.casefold())) is None:
-            known = listing(list(self.numbers)) or "none"
-            raise ValueError(
-                f"{name!r} is not an option or a numeric column; those are: {known}. "
-                "read_items(numbers=) reads a column as numbers"
+        def kept(column: Any) -> Any:
+            return (
+                Texts.of(column.to_arrow().filter(keep)) if type(column) is Texts else column[keep]
             )
-        if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):
-            raise ValueError(f"{name} must be a range (lowest, highest), not {ends!r}")
-        low, high = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
-        return (column >= low) & (column <= high)
+
+        kinds = self.texts, self.numbers, self.categories, self.vectors, self.facets
+        columns: Any = [{name: kept(one) for name, one in kind.items()} for kind in kinds]
+        return type(self)(self.vocabulary.subset(keep), *columns)
 
     def rows_of(self, vocabulary: Vocabulary) -> np.ndarray:
         """The row here of each id of a model's vocabulary, or -1."""
@@ -155,14 +173,16 @@ class Catalog:
         return first.union(second)
 
 
-def split_labels(column: Texts) -> tuple[np.ndarray, Any]:
-    """Each label of a column as its row and, in a PyArrow array, its name."""
-    import pyarrow.compute as pc
+def _named(columns: dict[str, Any], name: str) -> Any:
+    """The column of that name in any letter case, or None."""
+    return {key.casefold(): one for key, one in columns.items()}.get(name.casefold())
 
-    lists = pc.split_pattern(column.to_arrow(), LIST_MARK)
-    names = pc.utf8_trim_whitespace(lists.flatten())
-    is_named = pc.greater(pc.binary_length(names), 0)
-    return lists.value_parent_indices().filter(is_named).to_numpy(), names.filter(is_named)
+
+def _within(name: str, numbers: np.ndarray, ends: Any) -> np.ndarray:
+    if np.shape(ends) != (2,) or (None not in ends and ends[0] > ends[1]):
+        raise ValueError(f"{name} must be a range (lowest, highest), not {ends!r}")
+    low, high = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
+    return (numbers >= low) & (numbers <= high)
 
 
 def check_catalog(user: object, catalog: object) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from funkrec.core.arrays import Allocate, compress
-from funkrec.core.parallel import parallel_map
+from funkrec.core.parallel import parallel_map, spans
 from funkrec.data.ids import Ids
 from funkrec.data.table import Table
 from funkrec.data.vocabulary import Vocabulary
@@ -20,6 +20,8 @@ EVENT_ARRAYS = {
     "values": np.float32,
     "weights": np.float32,
     "times": np.float64,
+    "sessions": np.int64,
+    "is_shown": np.bool_,
 }
 
 
@@ -31,6 +33,8 @@ class Events(Table):
         values: the ratings, or None.
         weights: how much happened, or None. A negative weight is a dislike.
         times: numbers, which for dates are seconds since 1970; or None.
+        sessions: each event's session or basket, or None. An id that is text becomes a number.
+        is_shown: whether the item was only shown, or None. `Ratings` keeps such events apart.
     """
 
     user_vocabulary: Vocabulary
@@ -40,6 +44,8 @@ class Events(Table):
     values: np.ndarray | None = None
     weights: np.ndarray | None = None
     times: np.ndarray | None = None
+    sessions: np.ndarray | None = None
+    is_shown: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.values is not None and self.weights is not None:
@@ -52,7 +58,7 @@ class Events(Table):
     def encode(
         cls, users: Ids, items: Ids, from_file: tuple[bool, bool] = (False, False), **columns: Any
     ) -> Self:
-        """From checked ids, and checked `values`, `weights` and `times`."""
+        """From checked ids, and any of the other arrays, checked too."""
         sides = zip((users, items), ("user", "item"), from_file, strict=True)
         by_user, by_item = parallel_map(lambda side: Vocabulary.encode(*side), sides)
         return cls(by_user[0], by_item[0], by_user[1], by_item[1], **columns)
@@ -72,6 +78,7 @@ class Events(Table):
 
     def columns(self) -> dict[str, Any]:
         further = {"rating": self.values, "weight": self.weights, "time": self.times}
+        further |= {"session": self.sessions, "shown": self.is_shown}
         present = {name: column for name, column in further.items() if column is not None}
         return {"user": self.users, "item": self.items} | present
 
@@ -90,16 +97,32 @@ class Events(Table):
         arrays = self.arrays().items()
         return self.with_arrays({name: compress(one, mask, allocate) for name, one in arrays})
 
-    def compacted(self) -> Self:
+    def compacted(self, allocate: Allocate = np.empty) -> Self:
         """The same events, knowing only their own ids."""
         changes: dict[str, Any] = {}
         for side in ("user", "item"):
             known, indices = getattr(self, f"{side}_vocabulary"), getattr(self, f"{side}_indices")
             occurs = np.zeros(len(known), bool)
-            occurs[indices] = True
+            for at in spans(len(self)):
+                occurs[indices[at]] = True
             changes[f"{side}_vocabulary"] = known.subset(occurs)
-            changes[f"{side}_indices"] = (occurs.cumsum(dtype=np.int32) - 1)[indices]
+            places, moved = occurs.cumsum(dtype=np.int32) - 1, allocate(len(self), np.int32)
+            for at in spans(len(self)):
+                moved[at] = places[indices[at]]
+            changes[f"{side}_indices"] = moved
         return replace(self, **changes)
+
+    def chosen_and_shown(self, allocate: Allocate = np.empty) -> "tuple[Self, Self | None]":
+        """The events to learn from, and those in which an item was only shown."""
+        events = replace(self, is_shown=None)
+        if self.is_shown is None or not self.is_shown.any():
+            return events, None
+        is_chosen = np.logical_not(self.is_shown, out=allocate(len(self), bool))
+        bare = replace(events, values=None, weights=None, sessions=None)
+        return (
+            events.where(is_chosen, allocate).compacted(allocate),
+            bare.where(self.is_shown, allocate).compacted(allocate),
+        )
 
     def in_time_order(self) -> Self:
         """Events of one time keep their order."""

@@ -128,6 +128,7 @@ class Seen:
     guards: Sequence[Callable[..., None]] = ()  # of the base's entries, if they are mapped
 
     has_distinct_items: ClassVar[bool] = True
+    is_sorted: ClassVar[bool] = True  # each row, by item
 
     @classmethod
     def of(cls, base: Histories, guards: Sequence[Callable[..., None]] = ()) -> Self:
@@ -142,7 +143,11 @@ class Seen:
     @cached_property
     def is_plain(self) -> bool:
         """Whether `base` is all there is, and may be read as it stands."""
-        return not self.guards and not len(self.changed_users)
+        return not self.guards and self.is_compact
+
+    @property
+    def is_compact(self) -> bool:
+        return not len(self.changed_users) and self.shape == self.base.matrix.shape
 
     @cached_property
     def checked_base(self) -> Histories:
@@ -152,13 +157,15 @@ class Seen:
 
     @cached_property
     def whole(self) -> Histories:
-        return self.compacted(None, None).base if len(self.changed_users) else self.checked_base
+        return self.checked_base if self.is_compact else self.compacted(None, None).base
 
     def __reduce__(self) -> Any:
         return type(self).of, (self.whole,)
 
     def take(self, users: np.ndarray) -> Histories:
         """The rows of some users. That of -1 is empty."""
+        if self.is_plain:
+            return self.base.take(np.where(users < self.shape[0], users, np.int32(-1)))
         is_changed = np.isin(users, self.changed_users)
         in_base = np.where(is_changed | (users >= self.base.matrix.height), -1, users)
         offsets, wanted = self.base.matrix.offsets, in_base[in_base >= 0]
@@ -167,12 +174,17 @@ class Seen:
         rows = self.base.take(in_base)
         if self.guards:
             rows.check(self.has_distinct_items)
-        if not len(self.changed_users):
+        if self.is_compact:
             return rows
         lines = np.arange(len(users), dtype=np.int32)
         lines[is_changed] = len(users) + np.arange(is_changed.sum())
         places = self.changed_users.searchsorted(users[is_changed]).astype(np.int32)
-        return rows.followed_by(self.changed.take(places)).take(lines)
+        rows = rows.followed_by(self.changed.take(places)).take(lines)
+        return replace(rows, matrix=replace(rows.matrix, width=self.shape[1]))
+
+    def grown(self, shape: tuple[int, int]) -> Self:
+        """With empty rows and columns up to this shape."""
+        return self if shape == self.shape else replace(self, shape=shape)
 
     def with_rows(self, users: np.ndarray, rows: Histories, shape: tuple[int, int]) -> Self:
         """With other rows for some distinct users."""
@@ -191,15 +203,23 @@ class Seen:
             # Items that were added move between the others, which keep their order.
             new_column = np.argsort(item_order).astype(np.int32)
             base = base.renumbered(new_column, keeps_order=True)
-            changed = changed.renumbered(new_column, keeps_order=False)
+            changed = changed.renumbered(new_column, keeps_order=not self.is_sorted)
         rows = np.arange(self.shape[0], dtype=np.int32)
         rows[self.changed_users] = base.matrix.height + np.arange(len(self.changed_users))
-        return self.of(
-            base.followed_by(changed).take(rows if user_order is None else rows[user_order])
-        )
+        # Users who were added without a row of their own have an empty one.
+        rows[np.setdiff1d(np.arange(base.matrix.height, len(rows)), self.changed_users)] = -1
+        whole = base.followed_by(changed).take(rows if user_order is None else rows[user_order])
+        return self.of(replace(whole, matrix=replace(whole.matrix, width=self.shape[1])))
 
 
 class RepeatedEvents(Seen):
     """The same for the events that `repeats.py` keeps, among which an item may come again."""
 
     has_distinct_items = False
+
+
+class BasketLog(Seen):
+    """The same for each user's baskets, as `baskets.py` lays them out."""
+
+    has_distinct_items = False
+    is_sorted = False

@@ -144,6 +144,13 @@ class Texts:
         return array
 
 
+def hashed(strings: Ids) -> np.ndarray:
+    """A 64-bit number for each string, which is the same on every run."""
+    texts, numbers = Texts.of(strings), np.empty(len(strings), np.int64)
+    _ids.hash_texts(texts.data, texts.offsets, numbers)
+    return numbers
+
+
 def fingerprint_of(*columns: np.ndarray | Texts) -> int:
     """A number that changes when any of these does."""
     arrays = []

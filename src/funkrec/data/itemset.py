@@ -21,6 +21,7 @@ class ItemSet:
         is_encoded = isinstance(items, Vocabulary)
         self._known = items if is_encoded else Vocabulary.encode(as_ids(items, "item"), "item")[0]
         self._found: WeakKeyDictionary[Vocabulary, np.ndarray] = WeakKeyDictionary()
+        self._masks: WeakKeyDictionary[Vocabulary, np.ndarray] = WeakKeyDictionary()
 
     def indices_in(self, vocabulary: Vocabulary) -> np.ndarray:
         """The sorted indices of those that a vocabulary has."""
@@ -28,6 +29,14 @@ class ItemSet:
             places = vocabulary.match(self._known)
             found = self._found[vocabulary] = read_only(np.sort(places[places >= 0]))
         return found
+
+    def mask_in(self, vocabulary: Vocabulary) -> np.ndarray:
+        """Whether it has each id of a vocabulary, and then False for the index -1."""
+        if (mask := self._masks.get(vocabulary)) is None:
+            mask = np.zeros(len(vocabulary) + 1, bool)
+            mask[self.indices_in(vocabulary)] = True
+            self._masks[vocabulary] = mask
+        return mask
 
     def __len__(self) -> int:
         return len(self._known)

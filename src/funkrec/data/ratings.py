@@ -18,6 +18,7 @@ from funkrec.data.damping import Damping
 from funkrec.data.events import Events, Repeats
 from funkrec.data.ids import as_ids, fingerprint_of
 from funkrec.data.matrices import events_of_matrix
+from funkrec.data.sessions import as_sessions
 from funkrec.data.summary import Summary
 from funkrec.data.times import as_times
 from funkrec.data.values import Scale, as_values, checked_scale
@@ -38,6 +39,10 @@ class Ratings:
             since 1970. A row without a time counts as the oldest.
         weights: for interactions, how much happened: plays, hours, a quantity. A pair's weights
             add up, each row counts 1 by default, and a negative weight is a dislike.
+        sessions: each row's session or basket. With None for the users, each session is a user.
+            Without an id, a user's rows of the same instant count as one basket.
+        shown: True for a row in which the item was only shown. Such pairs are kept apart as
+            `shown`. Models learn nothing from them, and count them as seen.
         scale: the lowest and highest possible rating. By default, those that occur.
         repeats: keep the `"last"` rating of a repeated pair, or their `"sum"`.
     """
@@ -51,6 +56,7 @@ class Ratings:
     is_scale_declared: bool
     repeats: Repeats
     merged_repeats = 0
+    shown: "Ratings | None" = None  # the pairs whose item was only shown, with ids of their own
     whole_ids: tuple[Vocabulary, Vocabulary] | None = None  # of the ratings that it is a part of
     narrower: "Ratings | None" = None  # what `with_ids` was called on
     # The events in the order given, or None where the pairs say it all. A subset holds those of
@@ -65,21 +71,27 @@ class Ratings:
         times: Any = None,
         *,
         weights: Any = None,
+        sessions: Any = None,
+        shown: Any = None,
         scale: Scale | None = None,
         repeats: Repeats = "last",
     ) -> None:
+        if users is None and sessions is None:
+            raise ValueError("give the users, or the sessions to stand for them")
         events = Events.encode(
-            as_ids(users, "user"),
+            as_ids(sessions, "session") if users is None else as_ids(users, "user"),
             as_ids(items, "item"),
             values=None if values is None else as_values(values),
             weights=None if weights is None else as_values(weights, "weight"),
             times=None if times is None else as_times(times),
+            sessions=None if sessions is None else as_sessions(sessions),
+            is_shown=None if shown is None else _as_mask(shown),
         )
         vars(self).update(vars(Ratings.from_events(events, scale, repeats)))
         if self._log is not None:  # the caller may change its own arrays later
-            arrays = events.arrays().items()
+            arrays = self._log.arrays().items()
             copies = {key: one.copy() for key, one in arrays if key in ("values", "weights")}
-            self._log = events.with_arrays(copies)
+            self._log = self._log.with_arrays(copies)
 
     @staticmethod
     def from_events(
@@ -90,7 +102,10 @@ class Ratings:
         threads: int | None = None,
     ) -> "Ratings":
         """From `Events`, such as some of another's `events`. It knows every id that they know."""
+        events, shown = events.chosen_and_shown(allocate)
         ratings = Ratings.__new__(Ratings)._arrange(events, scale, repeats, allocate, threads)
+        if shown is not None:
+            ratings.shown = Ratings.from_events(shown, allocate=allocate, threads=threads)
         if ratings.merged_repeats and ratings.repeats == "last":
             count = ratings.merged_repeats
             warn(f"dropped {count:,} earlier rating(s) of pairs rated more than once")
@@ -123,7 +138,7 @@ class Ratings:
         self.scale = checked_scale(scale, *extremes(self.values)) if len(self) else scale or (1, 1)
         self.is_scale_declared = scale is not None
         self.merged_repeats = len(events) - len(self)
-        if self.merged_repeats or self.times is not None:
+        if self.merged_repeats or self.times is not None or events.sessions is not None:
             self._log = events
         return self
 
@@ -197,6 +212,11 @@ class Ratings:
         return None if self.has_values else self.values
 
     @property
+    def has_sessions(self) -> bool:
+        """Whether the events have session ids."""
+        return self._log is not None and self._log.sessions is not None
+
+    @property
     def user_ids(self) -> np.ndarray:
         """The distinct users, sorted."""
         return self.user_vocabulary.ids
@@ -210,7 +230,7 @@ class Ratings:
     def events(self) -> Events:
         """Every row as it came, in time order. Rows of one time keep the order given.
 
-        Where there are neither times nor repeats, the rows are the pairs, in their sorted order.
+        Without times, sessions or repeats, the rows are the pairs, in their sorted order.
         """
         if (log := self.log()) is None:
             sides = self.user_vocabulary, self.item_vocabulary
@@ -289,19 +309,20 @@ class Ratings:
 
         Args:
             test_size: the share to hold out, 0.1 by default. With `by="last"`, a share or the
-                number of events of each user, 1 by default.
+                number of events of each user, 1 by default; and the same of baskets with
+                `by="last_basket"`.
             seed: seeds a random choice.
             by: hold out a `"random"` share of the pairs, or of each `"user"`'s; the events that
-                are latest in `"time"`; or each user's `"last"` events; or all the rows of
-                some `"new_users"` or `"new_items"`. `"user"` and `"last"` leave everyone something
-                to train on.
+                are latest in `"time"`; or each user's `"last"` events or `"last_basket"`; or all
+                the rows of some `"new_users"` or `"new_items"`. The splits within each user's
+                rows leave everyone something to train on.
             at: with `by="time"`, the first time or date of the test part, instead of a share.
         """
         check_ratings("split", self)
         check_choice("by", by, get_args(splits.SplitBy))
         if at is not None and (by != "time" or test_size is not None):
             raise ValueError('at goes with by="time", and in the place of test_size')
-        size = (1 if by == "last" else 0.1) if test_size is None else test_size
+        size = (1 if by in splits.OF_LAST else 0.1) if test_size is None else test_size
         if by in ("random", "user"):
             held_out = splits.at_random(self.matrix, size, seed, per_user=by == "user")
             return self.subset(held_out, False), self.subset(held_out)
@@ -316,9 +337,20 @@ class Ratings:
         log = self.log() or self._log
         if by == "time" and len(log) == len(self):  # each event is a pair, and those are sorted
             held_out = splits.latest(self.times, size, at)
-            return self.subset(held_out, False), self.subset(held_out)
-        held_out = splits.latest(log.times, size, at) if by == "time" else splits.last(log, size)
-        train, test = (self._part(log.where(part).compacted()) for part in (~held_out, held_out))
+            train, test = self.subset(held_out, False), self.subset(held_out)
+        else:
+            if by == "time":
+                held_out = splits.latest(log.times, size, at)
+            else:
+                held_out = splits.last(log, size, by_basket=by == "last_basket")
+            train, test = (self._part(log.where(one).compacted()) for one in (~held_out, held_out))
+        if by == "time" and self.shown is not None and self.shown.times is not None:
+            events = self.shown.events
+            is_later = np.asarray(events.times) >= np.min(np.asarray(test.events.times))
+            train.shown, test.shown = (
+                Ratings.from_events(events.where(one).compacted()) if one.any() else None
+                for one in (~is_later, is_later)
+            )
         return train, test
 
     def core(self, k: int) -> "Ratings":
@@ -328,6 +360,7 @@ class Ratings:
     def _part(self, events: Events) -> "Ratings":
         """Some of its events, on its scale."""
         part = Ratings.__new__(Ratings)._arrange(events, None, self.repeats)
+        part.shown = self.shown
         part.whole_ids = self.whole_ids or (self.user_vocabulary, self.item_vocabulary)
         if self.has_values:
             part.scale = min(part.scale[0], self.scale[0]), max(part.scale[1], self.scale[1])
@@ -378,7 +411,7 @@ class Ratings:
         derived.user_vocabulary, derived.item_vocabulary = users, items
         derived.matrix, derived.times = matrix, times
         matrix.values.flags.writeable = matrix.columns.flags.writeable = False
-        for name in ("scale", "is_scale_declared", "has_values", "repeats", "_log"):
+        for name in ("scale", "is_scale_declared", "has_values", "repeats", "shown", "_log"):
             setattr(derived, name, getattr(self, name))
         derived.whole_ids = self.whole_ids or (self.user_vocabulary, self.item_vocabulary)
         return derived
@@ -394,6 +427,13 @@ class Ratings:
                 item_map[self.matrix.columns[at]],
                 self.values[at],
             )
+
+
+def _as_mask(given: Any) -> np.ndarray:
+    mask = np.asarray(given)
+    if mask.ndim != 1 or (mask.dtype != bool and len(mask)):
+        raise ValueError("shown must have True or False for each row")
+    return mask.astype(bool)
 
 
 def check_ratings(action: str, ratings: object, *, may_be_empty: bool = False) -> None:

@@ -7,12 +7,14 @@ import numpy as np
 from funkrec.core.arrays import Allocate, count_keys, extremes
 from funkrec.core.checks import MAX_IDS, check_share, check_whole
 from funkrec.core.parallel import parallel_map, spans
+from funkrec.data.baskets import basket_keys, basket_numbers
 from funkrec.data.events import Events
 from funkrec.data.times import as_moments, describe, on_clock, typical_time
 from funkrec.kernels import _totals
 from funkrec.linalg.csr import CSR
 
-SplitBy = Literal["random", "user", "time", "last", "new_users", "new_items"]
+SplitBy = Literal["random", "user", "time", "last", "last_basket", "new_users", "new_items"]
+OF_LAST = "last", "last_basket"
 
 
 def at_random(
@@ -42,17 +44,20 @@ def latest(times: Any, share: float, at: Any) -> np.ndarray:
     return _checked(mask, f"too few distinct times to hold out {share:g}")
 
 
-def last(events: Events, count: Any) -> np.ndarray:
-    """So many of each user's last events or that share of them, but never their first."""
+def last(events: Events, count: Any, by_basket: bool) -> np.ndarray:
+    """So many of each user's last events or baskets, or that share of them, but never the first."""
+    unit = "baskets" if by_basket else "events"
     if not (is_share := isinstance(count, float) and 0 < count < 1):
-        check_whole('with by="last", test_size is a share or counts events, and', count)
-    order = np.lexsort((np.asarray(events.times), events.user_indices))
-    lengths = count_keys(events.user_indices, len(events.user_vocabulary))
+        check_whole(f"for each user's last {unit}, test_size is a share or counts them, and", count)
+    users, height = events.user_indices, len(events.user_vocabulary)
+    if by_basket:
+        numbers, lengths = basket_numbers(users, basket_keys(events), events.times, height)
+    else:
+        numbers, lengths = np.empty(len(events), np.int64), count_keys(users, height)
+        numbers[np.lexsort((np.asarray(events.times), users))] = np.arange(len(events))
     count = np.rint(count * lengths).clip(1).astype(int) if is_share else count
     first_held_out = lengths.cumsum() - np.minimum(count, lengths - 1)
-    mask = np.empty(len(events), bool)
-    mask[order] = np.arange(len(events)) >= np.repeat(first_held_out, lengths)
-    return _checked(mask, "too few events: nobody has two")
+    return _checked(numbers >= first_held_out[users], f"too few {unit}: nobody has two")
 
 
 def whole_rows(keys: np.ndarray, counts: np.ndarray, share: float, seed: int) -> np.ndarray:

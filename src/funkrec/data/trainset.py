@@ -8,7 +8,7 @@ import numpy as np
 
 from funkrec.core.arrays import extremes
 from funkrec.data.damping import Damping
-from funkrec.data.histories import Histories, RepeatedEvents, Seen
+from funkrec.data.histories import BasketLog, Histories, RepeatedEvents, Seen
 from funkrec.data.ratings import Ratings
 from funkrec.data.repeats import repeated_events
 from funkrec.data.times import typical_time
@@ -43,6 +43,9 @@ class Trainset:
     latest_time: float | None
     typical_time: float  # shows what clock the times are on; 0 without any
     pairs_since_fit: int = 0  # that updates added or changed
+    baskets: Annotated[BasketLog | None, "users", "items"] = None
+    shown: Annotated[Seen | None, "users", "items"] = None  # items that were shown and not chosen
+    is_withdrawn: Annotated[Rows[np.bool_] | None, "items"] = None
 
     def __post_init__(self) -> None:
         checked_scale(self.scale, *self.scale)
@@ -78,6 +81,12 @@ class Trainset:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.user_vocabulary), len(self.item_vocabulary)
+
+    @cached_property
+    def withdrawn(self) -> np.ndarray:
+        """The items that are never recommended."""
+        marks = np.empty(0) if self.is_withdrawn is None else self.is_withdrawn.whole
+        return np.flatnonzero(marks).astype(np.int32)
 
     def check_has_users(self) -> None:
         if not len(self.user_vocabulary):

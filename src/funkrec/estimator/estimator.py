@@ -11,6 +11,7 @@ from funkrec.core.hints import hints_of
 from funkrec.data.catalog import Catalog
 from funkrec.data.placeholders import without_placeholders
 from funkrec.data.ratings import Ratings, check_ratings
+from funkrec.data.records import with_records
 from funkrec.data.trainset import Trainset
 from funkrec.estimator.options import Options, is_own
 from funkrec.estimator.state import compacted, compacted_trainset, freeze
@@ -115,8 +116,11 @@ class Estimator(Options, metaclass=HidesHooks):
         for name, rated in sides.items():
             if isinstance(described := self.get_params().get(name), Catalog):
                 sides[name] = described.added_to(rated)
+        if ratings.shown is not None:
+            sides["people"] = sides["people"].union(ratings.shown.user_vocabulary)
         ratings = ratings.with_ids(*sides.values())
         trainset = Trainset.of(ratings, keeps_times, self.traits.reads_order)
+        trainset = with_records(trainset, ratings)
         self.__dict__ = vars(self._fitted(ratings, trainset, **inputs))
         return self
 

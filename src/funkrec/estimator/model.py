@@ -1,8 +1,8 @@
 """`Model`: predictions and lists in the caller's own ids, from a few methods over indices."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -14,14 +14,19 @@ from funkrec.data.ids import as_ids
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.times import as_moments, on_clock
 from funkrec.data.vocabulary import Vocabulary
+from funkrec.estimator.audience import best_users
 from funkrec.estimator.estimator import Estimator
+from funkrec.estimator.forgetting import forget
+from funkrec.estimator.listing import Listing, Request
 from funkrec.estimator.scoring import Scoring
-from funkrec.ranking.diversity import diversify, shortlist_length
+from funkrec.linalg.csr import CSR
+from funkrec.ranking.contexts import as_contexts, with_context
 from funkrec.ranking.filters import Filter, as_sets, named_users
-from funkrec.ranking.new_users import many_histories, one_history
+from funkrec.ranking.new_users import one_history, query_for
 from funkrec.ranking.query import Query, Task
 from funkrec.ranking.ranker import Best, Items, flatten, score_spans
-from funkrec.ranking.results import Reason, Reasons, Recommendations, Similar
+from funkrec.ranking.results import Audience, Reason, Reasons, Recommendations, Similar
+from funkrec.ranking.rules import Rule, as_rules
 from funkrec.ranking.search import Search
 from funkrec.storage.atomic import PathLike
 
@@ -75,9 +80,27 @@ class Model(Estimator):
         """Whether it ranks in this way for a user who has a description and no history."""
         return False
 
-    def _nearest_items(self, items: np.ndarray, n: int) -> Best:
+    def _nearest_items(self, items: np.ndarray, n: int, is_allowed: np.ndarray | None) -> Best:
         """For `similar_items`: the n nearest to each item, padded with -1, and how alike."""
-        return self._scoring.nearest_by_cosine(items, n)
+        return self._scoring.nearest_by_cosine(items, n, is_allowed)
+
+    def _trust_in_items(self) -> np.ndarray | None:
+        """From 0 to 1: how much each item's vector says. None is for full trust."""
+        return None
+
+    def _audience_scores(self, items: np.ndarray, users: np.ndarray) -> np.ndarray:
+        """For `recommend_users`: a line for each item, whose scores compare between these users."""
+        return self._scoring.scores_by_user(items, users)
+
+    def _gives_log_odds(self, rank_by: str) -> bool:
+        return False
+
+    def _in_context(
+        self, query: Query, context: CSR, rank_by: str
+    ) -> list[tuple[np.ndarray, Query]]:
+        """Groups of these people, who all have a context, each with the query that serves it."""
+        histories = with_context(query.histories, context, self.trainset)
+        return [(np.arange(len(query)), Query(self.trainset, histories, query.task))]
 
     def reasons(self, query: Query, item: int) -> list[Reason]:
         """For `explain`. By default: what the score loses without each past item, and the rest."""
@@ -102,10 +125,16 @@ class Model(Estimator):
         """Which of those serves a task that was asked for."""
         return None
 
-    def _query(self, people: np.ndarray | Histories, task: str | None) -> Query:
+    def _query(self, people: np.ndarray | Histories | Ratings, task: str | None) -> Query:
         if task is not None:
             check_choice("task", task, get_args(Task))
+        if isinstance(people, Ratings):
+            return query_for(self.trainset, people, self.traits.reads_order, self._task_for(task))
         return Query(self.trainset, people, self._task_for(task))
+
+    def _leanings(self, users: np.ndarray, items: Items) -> np.ndarray | None:
+        """What their features add to the general scores, for known users without a history."""
+        return None
 
     def _score_cold_user(self, task: str | None) -> np.ndarray:
         return self.score_stranger()
@@ -193,9 +222,11 @@ class Model(Estimator):
         users: Any = None,
         n: int = 10,
         *,
+        context: Any = None,
         items: Any = None,
         exclude: Any = None,
         exclude_seen: bool = True,
+        rules: Sequence[Rule] | Rule | None = None,
         rank_by: RankBy = "relevance",
         diversity: float = 0.0,
         task: Task | None = None,
@@ -203,12 +234,16 @@ class Model(Estimator):
         """The n best items for each user. An unknown user gets a general list.
 
         Args:
-            users: one id or several. By default everyone, or those that `items` has sets for.
+            users: one id or several. By default everyone, or those that `context` or `items` has
+                sets for. With only the items of a context, it is one anonymous visitor.
             n: the length of each list, where there are that many items.
+            context: what is in the cart or the session now, oldest first. It counts beside the
+                stored history, and is never recommended. It takes the forms of `items`.
             items: only these may be listed. They are ids or an `ItemSet`, for all users; or a
                 set for each, as a mapping from user to ids or a frame of users and items.
             exclude: these may not be listed; in the same forms.
-            exclude_seen: leave out what the user rated in the training data.
+            exclude_seen: leave out what the user rated in the training data, or was shown.
+            rules: any number of `Boost`, `Cap` and `Reserve`, which are applied exactly.
             rank_by: `"rating"` orders by unclipped predicted rating. `"relevance"` also weighs
                 how likely people are to choose an item, and its scores are not ratings.
             diversity: from 0 to 1, how much an item loses by resembling those above it. The
@@ -217,14 +252,15 @@ class Model(Estimator):
                 own history, whenever that ended, and `"missing"` is what a history lacks anywhere.
                 Only `Hybrid` tells them apart, and its `repr` names its default.
         """
-        model, ids, query, choice = self._ask(users, items, exclude, task)
-        return model._lists(ids, query, n, choice, exclude_seen, rank_by, diversity)
+        model, request = self._ask(users, context, items, exclude, task)
+        return model._lists(request, n, exclude_seen, rules, rank_by, diversity)
 
     def recommend_in_batches(
         self,
         users: Any = None,
         n: int = 10,
         *,
+        context: Any = None,
         items: Any = None,
         exclude: Any = None,
         task: Task | None = None,
@@ -232,16 +268,20 @@ class Model(Estimator):
     ) -> Iterator[Recommendations]:
         """`recommend` for some users at a time, so that any number take bounded memory."""
         check_whole("n", n, 0)
-        model, ids, query, choice = self._ask(users, items, exclude, task)
-        for at in spans(len(ids), max(CHUNK // (n + 1), 1)) or [slice(0, 0)]:
-            yield model._lists(ids[at], query.take(at), n, choice.take(at), **options)
+        model, request = self._ask(users, context, items, exclude, task)
+        for at in spans(len(request.query), max(CHUNK // (n + 1), 1)) or [slice(0, 0)]:
+            yield model._lists(request.take(at), n, **options)
 
     def _ask(
-        self, users: Any, items: Any, exclude: Any, task: Task | None
-    ) -> "tuple[Model, Any, Query, Filter]":
-        if items is not None or exclude is not None:
-            items, exclude = as_sets(items), as_sets(exclude)
-            users = named_users(items) if users is None else users
+        self, users: Any, context: Any, items: Any, exclude: Any, task: Task | None
+    ) -> "tuple[Model, Request]":
+        sets = as_contexts(context), as_sets(items), as_sets(exclude)
+        for given in sets[:2]:
+            users = named_users(given) if users is None else users
+        if users is None and context is not None:
+            model = self._snapshot()
+            nobody = one_history(model.trainset, [])
+            return model, Request.of(None, model._query(nobody, task), *sets, model.trainset)
         model = self._compacted() if users is None else self._snapshot()
         trainset = model.trainset
         trainset.check_has_users()
@@ -251,17 +291,18 @@ class Model(Estimator):
             if users is None
             else trainset.user_vocabulary.find(ids)
         )
-        choice = Filter.of(items, exclude, ids, trainset.item_vocabulary)
-        return model, ids, model._query(rows, task), choice
+        return model, Request.of(ids, model._query(rows, task), *sets, trainset)
 
     def recommend_for(
         self,
         ratings: Any,
         n: int = 10,
         *,
+        context: Any = None,
         items: Any = None,
         exclude: Any = None,
         exclude_seen: bool = True,
+        rules: Sequence[Rule] | Rule | None = None,
         rank_by: RankBy = "relevance",
         diversity: float = 0.0,
         task: Task | None = None,
@@ -279,12 +320,11 @@ class Model(Estimator):
         if isinstance(ratings, Ratings):
             check_ratings("recommend_for", ratings)
             ids = ratings.user_vocabulary.bulk
-            histories = many_histories(model.trainset, ratings, self.traits.reads_order)
         else:
-            histories = one_history(model.trainset, ratings)
-        choice = Filter.of(as_sets(items), as_sets(exclude), ids, model.trainset.item_vocabulary)
-        query = model._query(histories, task)
-        return model._lists(ids, query, n, choice, exclude_seen, rank_by, diversity)
+            ratings = one_history(model.trainset, ratings)
+        sets = as_contexts(context), as_sets(items), as_sets(exclude)
+        request = Request.of(ids, model._query(ratings, task), *sets, model.trainset)
+        return model._lists(request, n, exclude_seen, rules, rank_by, diversity)
 
     def _best_items(
         self,
@@ -302,6 +342,7 @@ class Model(Estimator):
                 raise ValueError(f'{self!r} does not predict ratings: use rank_by="relevance"')
         if exclude_seen and query.users is not None and self.trainset.seen is None:
             warn("this model was saved without seen items, so its lists may include them")
+        choice = choice.without(self.trainset.withdrawn)
         return self._scoring.best(query, n, choice, exclude_seen, rank_by)
 
     def _search(self, rank_by: str, task: str | None) -> Search | None:
@@ -310,21 +351,15 @@ class Model(Estimator):
 
     def _lists(
         self,
-        ids: Any,
-        query: Query,
+        request: Request,
         n: int,
-        choice: Filter,
         exclude_seen: bool = True,
+        rules: Any = None,
         rank_by: str = "relevance",
         diversity: float = 0.0,
     ) -> Recommendations:
-        if diversity == 0:
-            best = self._best_items(query, n, choice, exclude_seen, rank_by)
-        else:
-            check_whole("n", n, 0)
-            length = shortlist_length(min(n, self.trainset.shape[1]), diversity)
-            shortlists = self._best_items(query, length, choice, exclude_seen, rank_by)
-            best = diversify(shortlists, n, diversity, self._scoring.directions(), self.threads)
+        ids, query = request.ids, request.query
+        best = Listing(self, n, exclude_seen, as_rules(rules), rank_by, diversity).best(request)
         lines, columns, scores = flatten(*best)
         shown = None
         if self.traits.shows_ratings and self.predicts_ratings:
@@ -356,10 +391,99 @@ class Model(Estimator):
 
         save(self, path, seen, users)
 
-    def similar_items(self, items: Any, n: int = 10) -> Similar:
-        """The n items most like each of these, never itself."""
+    def forget(self, *, users: Any = None, items: Any = None) -> Self:
+        """Remove some users, or withdraw some items. Changes this model.
+
+        Args:
+            users: their ids, histories, factors and features leave the model, and so any file that
+                is saved from now on. What they added to the items' factors and neighbours stays
+                until the next fit.
+            items: they are never recommended again, until a new fit or `update(catalog=)` brings
+                them back. They still count in the histories of those who chose them.
+        """
+        forget(self, users, items)
+        return self
+
+    def similar_items(
+        self, queries: Any = None, /, n: int = 10, *, items: Any = None, exclude: Any = None
+    ) -> Similar:
+        """The n items most like each of these, never itself.
+
+        Args:
+            queries: one item or several.
+            n: how many for each.
+            items, exclude: one set of items to choose from, and one to leave out.
+        """
+        if queries is None:  # the first argument has the keyword `items` too
+            queries, items = items, None
+        if queries is None:
+            raise TypeError("similar_items takes one item or several")
         model = self._snapshot()
-        return Similar(*similar(model.trainset.item_vocabulary, items, n, model._nearest_items))
+        is_allowed = model._listable(items, exclude)
+        nearest = partial(model._nearest_items, is_allowed=is_allowed)
+        return Similar(*similar(model.trainset.item_vocabulary, queries, n, nearest))
+
+    def related_items(
+        self,
+        chosen: Any,
+        n: int = 10,
+        *,
+        items: Any = None,
+        exclude: Any = None,
+        each: bool = False,
+    ) -> Recommendations | Similar:
+        """The n items that are chosen together with these, more often than chance would have it.
+
+        Together means in one basket. If the data has no baskets, it means by one user.
+
+        Args:
+            chosen: one item, or the items of a cart.
+            n: how many at most. An item needs enough baskets in common to be listed.
+            items, exclude: one set of items to choose from, and one to leave out.
+            each: True gives each of the items its own list, as `similar_items` does.
+        """
+        check_whole("n", n, 0)
+        model = self._snapshot()
+        known = model.trainset.item_vocabulary
+        rows, is_allowed = known.find_all(chosen), model._listable(items, exclude)
+        best = model._scoring.related().best(rows, each, n, is_allowed, model.threads)
+        lines, found, scores = flatten(*best)
+        if each:
+            return Similar(known.at(rows[lines]), known.at(found), scores)
+        return Recommendations(None, known.at(found), scores)
+
+    def _listable(self, items: Any, exclude: Any) -> np.ndarray | None:
+        known = self.trainset.item_vocabulary
+        choice = Filter.of(as_sets(items), as_sets(exclude), None, known)
+        return choice.without(self.trainset.withdrawn).mask(len(known))
+
+    def recommend_users(
+        self, items: Any, n: int = 10, *, users: Any = None, exclude_seen: bool = True
+    ) -> Audience:
+        """The n users who are most likely to choose each item, such as for a campaign.
+
+        Args:
+            items: one item or several.
+            n: how many users for each.
+            users: only these may be listed. Those that the model does not know are passed over.
+            exclude_seen: leave out the users who have chosen the item, or were shown it.
+        """
+        check_whole("n", n, 0)
+        model = self._compacted()
+        trainset = model.trainset
+        trainset.check_has_users()
+        columns, rows = (
+            trainset.item_vocabulary.find_all(items),
+            _find(trainset.user_vocabulary, users),
+        )
+        if exclude_seen and trainset.seen is None:
+            warn("this model was saved without seen items, so it may list users who have the item")
+        rows = np.unique(rows[rows >= 0])
+        best = best_users(model._audience_scores, trainset, columns, rows, n, exclude_seen)
+        lines, found, scores = flatten(*best)
+        return Audience(
+            trainset.item_vocabulary.at(columns[lines]), trainset.user_vocabulary.at(found), scores
+        )
 
 
 def similar(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funkrec.core.arrays import distinct
-from funkrec.core.parallel import CHUNK, spans
+from funkrec.core.parallel import CHUNK, parallel_map, spans
 from funkrec.linalg.csr import CSR, sort_triplets
 from funkrec.linalg.panels import Panels, unit_rows
 from funkrec.linalg.products import add_product, unit_length
@@ -24,11 +24,12 @@ from funkrec.ranking.ranker import (
     Items,
     Scorer,
     for_everyone,
-    no_lists,
+    joined_lists,
     rank,
     score_pairs,
     select_best,
 )
+from funkrec.ranking.related import RelatedItems
 from funkrec.ranking.results import Reason
 
 MOST_LEFT_OUT = 1000  # past items that an explanation tries
@@ -57,6 +58,10 @@ class Scoring(NamedTuple):
                 return own(query, items)
             general = self.for_cold_user(rank_by, query.task)[items]
             scores = for_everyone(query, general)
+            if rank_by == "relevance" and query.users is not None:
+                own_items = items[is_cold] if general.ndim > 1 else items
+                if (leanings := self.model._leanings(query.users[is_cold], own_items)) is not None:
+                    scores[is_cold] += leanings
             if len(known := np.flatnonzero(~is_cold)):
                 scores[known] = own(query.take(known), items[known] if general.ndim > 1 else items)
             return scores
@@ -79,12 +84,11 @@ class Scoring(NamedTuple):
             vectors_of = partial(model._query_vectors, rank_by=rank_by, of_seen=not exclude_seen)
             n = min(n, width)
             return search.best(searcher, query, vectors_of, n, choice, exclude_seen, threads)
-        best, scores = no_lists(len(query), min(n, width))
-        best[:] = -1
-        for lines in map(np.flatnonzero, (is_cold, ~is_cold)):
-            found, top = self.best(query.take(lines), n, choice.take(lines), exclude_seen, rank_by)
-            best[lines, : found.shape[1]], scores[lines, : found.shape[1]] = found, top
-        return best, scores
+        parts = [
+            (lines, self.best(query.take(lines), n, choice.take(lines), exclude_seen, rank_by))
+            for lines in map(np.flatnonzero, (is_cold, ~is_cold))
+        ]
+        return joined_lists(parts, len(query), min(n, width))
 
     def _checked(self, score: Scorer, query: Query, items: Items) -> np.ndarray:
         if np.ndim(items) > 1:
@@ -139,6 +143,19 @@ class Scoring(NamedTuple):
         pairs = np.repeat(users, len(items)), np.tile(items, len(users))
         return self.model.rate_pairs(*pairs).reshape(len(users), len(items))
 
+    def scores_by_user(self, items: np.ndarray, users: np.ndarray) -> np.ndarray:
+        """The model's own, in a line for each item. A user without a history gets the lowest."""
+        model, scores = self.model, np.empty((len(items), len(users)), np.float32)
+        score = self.scorer("rating" if model.predicts_ratings else "relevance")
+
+        def fill(at: slice) -> None:
+            scores[:, at] = score(model._query(users[at], None), items).T
+
+        parallel_map(fill, spans(len(users), min(CHUNK // len(items) + 1, 4096)), model.threads)
+        if (is_cold := self._cold_users(model._query(users, None), "rating")) is not None:
+            scores[:, is_cold] = scores.min(axis=1, keepdims=True)
+        return scores
+
     def leave_one_out(self, query: Query, item: int) -> list[Reason]:
         score, items, trainset = (
             self.scorer("relevance"),
@@ -172,15 +189,24 @@ class Scoring(NamedTuple):
 
         return self._cached("directions", make)
 
-    def nearest_by_cosine(self, items: np.ndarray, n: int) -> Best:
+    def nearest_by_cosine(self, items: np.ndarray, n: int, is_allowed: np.ndarray | None) -> Best:
         cosines = self._cached("cosines", lambda: _cosines_of(self.model))
+        trust = self._cached("trust", self.model._trust_in_items)
 
         def score(at: slice) -> np.ndarray:
             scores = cosines(items[at])
+            if trust is not None:
+                scores *= trust
+                scores *= trust[items[at], None]
+            if is_allowed is not None:
+                np.copyto(scores, -np.inf, where=~is_allowed)
             scores[np.arange(len(scores)), items[at]] = -np.inf
             return scores
 
         return select_best(score, len(items), self.model.trainset.shape[1], n, self.model.threads)
+
+    def related(self) -> RelatedItems:
+        return self._cached("related", lambda: RelatedItems(self.model.trainset))
 
 
 def _cosines_of(model: Any) -> Callable[[np.ndarray], np.ndarray]:

@@ -1,7 +1,7 @@
 """Cuts a model down to what a file for others holds: no histories, or nothing of any user."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,8 @@ def without_histories(model: AnyModel) -> AnyModel:
     if model.traits.needs_seen:
         name = type(model).__name__
         raise ValueError(f"{name} works from who rated what, and cannot be saved without it")
-    trainset = replace(model.trainset, seen=None, repeats=None, latest_time=None, typical_time=0.0)
+    private: Any = dict.fromkeys(["seen", "repeats", "baskets", "shown", "latest_time"])
+    trainset = replace(model.trainset, typical_time=0.0, **private)
     if not model._rates_by_item_means:  # the sum for an item that one user rated is their rating
         is_common = trainset.item_counts.whole >= FEWEST_USERS
         trainset = replace(trainset, item_sums=Rows(trainset.item_sums.whole * is_common))
@@ -50,7 +51,8 @@ def without_users(model: AnyModel) -> AnyModel:
         if axis == "users":
             return rows[:0]
         kept = rows[is_kept]
-        kept[is_blank[is_kept]] = 0
+        if kept.dtype != bool:  # a withdrawn item stays so
+            kept[is_blank[is_kept]] = 0
         return kept
 
     trainset = replace(

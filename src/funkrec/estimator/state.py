@@ -18,6 +18,7 @@ AXES = "users", "items"
 Orders = dict[str, np.ndarray | None]
 ByRow = Rows | SparseRows | Seen | np.ndarray
 Change = Callable[[Any, str], ByRow]
+Finish = Callable[[Any], Any]
 
 State = TypeVar("State")
 
@@ -29,36 +30,46 @@ def freeze(state: object) -> None:
             value.flags.writeable = False
 
 
-def map_rows(state: State, change: Change, trainset: Trainset) -> State:
+def map_rows(
+    state: State, change: Change, trainset: Trainset, finish: Finish = lambda part: part
+) -> State:
     """A state with a change to each part that has a row for each user or item, given its axis.
 
-    The models within it get the trainset.
+    The models within it get the trainset. `finish` then changes each dataclass and each model.
     """
-    return _mapped(state, None, change, trainset)
+    return _mapped(state, None, change, trainset, finish)
 
 
-def _mapped(value: Any, hint: Any, change: Change, trainset: Trainset) -> Any:
+def _mapped(value: Any, hint: Any, change: Change, trainset: Trainset, finish: Finish) -> Any:
     if isinstance(value, ByRow):
         axis = get_args(hint)[1] if get_origin(hint) is Annotated else None
         return change(value, axis) if axis in AXES else value
     if isinstance(value, list) and value and is_dataclass(value[0]):
-        return [map_rows(one, change, trainset) for one in value]
+        return [map_rows(one, change, trainset, finish) for one in value]
     if hasattr(value, "_with_state") and "state" in vars(value):
         # Only funkrec's own states are known to name all their axes. Others are fitted again.
-        inner = map_rows(value.state, change, trainset) if is_own(type(value)) else value.state
-        return value._with_state(inner, trainset)
-    if not is_dataclass(value) or isinstance(value, type | Options):
+        inner = value.state
+        if is_own(type(value)):
+            inner = map_rows(inner, change, trainset, finish)
+        return finish(value._with_state(inner, trainset))
+    if not is_dataclass(value) or isinstance(value, type):
         return value
+    if isinstance(value, Options):
+        return finish(value)
     hints = hints_of(type(value)).items()
-    parts = {name: _mapped(getattr(value, name), one, change, trainset) for name, one in hints}
+    parts = {
+        name: _mapped(getattr(value, name), one, change, trainset, finish) for name, one in hints
+    }
     is_same = all(part is getattr(value, name) for name, part in parts.items())
-    return value if is_same else replace(value, **parts)
+    return finish(value if is_same else replace(value, **parts))
 
 
 def grown(state: State, trainset: Trainset) -> State:
     """With empty rows for the ids that a trainset has gained."""
 
     def grow(rows: ByRow, axis: str) -> ByRow:
+        if isinstance(rows, Seen):
+            return rows.grown(trainset.shape)
         height = trainset.shape[AXES.index(axis)]
         return rows.grown(height) if isinstance(rows, Rows | SparseRows) else rows
 
@@ -93,7 +104,7 @@ def compacted(state: State, trainset: Trainset, orders: Orders) -> State:
         order = orders.get(axis)
         if isinstance(rows, Rows):
             return Rows(rows.whole if order is None else rows.whole[order])
-        if isinstance(rows, Seen) and len(rows.changed_users):
+        if isinstance(rows, Seen) and not rows.is_compact:
             return rows.compacted(order, orders["items"])
         return rows.compacted(order) if isinstance(rows, SparseRows) else rows
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from funkrec.core.checks import check_choice, check_share, check_whole
 from funkrec.data.ratings import Ratings, check_ratings
-from funkrec.data.splits import SplitBy
+from funkrec.data.splits import OF_LAST, SplitBy
 from funkrec.data.times import as_moments
 from funkrec.ranking.query import Task
 
@@ -17,6 +17,8 @@ HELD_OUT = {
     "random": "of the pairs held out at random",
     "user": "of each user's pairs held out at random",
     "time": "of the events held out by time",
+    "last": "of each user's last events held out",
+    "last_basket": "of each user's last baskets held out",
     "new_users": "of the users held out",
     "new_items": "of the items held out",
 }
@@ -89,7 +91,7 @@ class Protocol:
 
     @property
     def _size(self) -> Any:
-        return self.test_size or (1 if self.by == "last" else 0.1)
+        return self.test_size or (1 if self.by in OF_LAST else 0.1)
 
     @property
     def count(self) -> int:
@@ -111,7 +113,7 @@ class Protocol:
             np.random.default_rng(self.seed).shuffle(fold_of := np.resize(numbers, len(ratings)))
             for fold in numbers:
                 yield Fold(ratings.subset(fold_of != fold), ratings.subset(fold_of == fold))
-        elif self.by in ("time", "last"):
+        elif self.by in ("time", *OF_LAST):
             for options in self._steps_back():
                 ratings, test = ratings.split(by=self.by, **options)
                 yield Fold(ratings, test)
@@ -128,7 +130,7 @@ class Protocol:
         if self.at is not None:
             dates = np.atleast_1d(self.at)[as_moments(self.at).argsort()]
             return [{"at": date} for date in dates[::-1]]
-        if self.by == "last":
+        if self.by in OF_LAST:
             return [{"test_size": self.test_size}] * self.count
         check_share("test_size times folds", self._size * self.count)
         return [{"test_size": self._size / (1 - fold * self._size)} for fold in range(self.count)]
@@ -146,9 +148,9 @@ class Protocol:
         elif self.at is not None:
             split = "tested from " + ", from ".join(map(str, np.atleast_1d(self.at)))
         else:
-            is_count = self.by == "last" and self._size >= 1
+            is_count = self.by in OF_LAST and self._size >= 1
             split = f"{self._size}" if is_count else f"{self._size * 100:g} %"
-            split += " " + HELD_OUT.get(self.by, "of each user's last events held out")
+            split += " " + HELD_OUT[self.by]
             split += f", each told by {self.history_size * 100:g} % of their rows" * (
                 self.by == "new_users"
             )

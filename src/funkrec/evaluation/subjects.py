@@ -16,7 +16,6 @@ from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.model import Model
 from funkrec.evaluation.tasks import sampled_rows, task_of
 from funkrec.linalg.csr import sort_triplets
-from funkrec.ranking.new_users import many_histories
 from funkrec.ranking.query import Query, Task
 from funkrec.ranking.results import Recommendations
 
@@ -100,8 +99,7 @@ class ModelSubject(Subject):
             history = (
                 history if is_known.all() else history.subset(is_known[history.matrix.columns])
             )
-            histories = many_histories(trainset, history, model.traits.reads_order)
-            self._people = Query(trainset, histories)
+            self._people = model._query(history, None)
             self._lines = places_in(history.user_vocabulary, test.user_vocabulary)
         self.task = model._query(self.users, task).task if task else self._task_of_test()
 
@@ -148,9 +146,8 @@ class ModelSubject(Subject):
             query = Query(model.trainset, self.users[users[~is_new]], self.task)
             best[~is_new] = model._best_items(query, n, exclude_seen=exclude_seen)[0]
         if is_new.any():
-            query = Query(
-                model.trainset, self._people.histories.take(self._lines[users[is_new]]), self.task
-            )
+            query = self._people.take(self._lines[users[is_new]])
+            query.task = self.task
             best[is_new] = model._best_items(query, n, exclude_seen=exclude_seen)[0]
         return best
 

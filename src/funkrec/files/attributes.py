@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from funkrec.core.arrays import offsets_of
 from funkrec.core.errors import RowError, warn
-from funkrec.data.catalog import LIST_MARK
 from funkrec.data.ids import Texts, is_arrow_text
+from funkrec.data.labels import LIST_MARK
 from funkrec.data.tables import cells
 from funkrec.data.tables.columns import position_of
 from funkrec.data.tables.names import simplified

@@ -22,6 +22,6 @@ class CandidateReader(HistoryReader):
 
 
 def read_candidates(path: PathLike) -> Ratings | ItemSet:
-    reader = CandidateReader(rating=False, weight=False, time=False)
+    reader = CandidateReader(rating=False, weight=False, time=False, session=False)
     events = reader.assemble(batches_of_files(reader, path), from_file=True)
     return Ratings.from_events(events) if reader.has_users else ItemSet(events.item_vocabulary)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from funkrec.core.arrays import offsets_of
 from funkrec.core.text import listing
+from funkrec.data.catalog import KINDS_OF_LABELS
 from funkrec.data.tables import cells
 from funkrec.data.tables.columns import Column, doubt_header, given_positions, names_in
 from funkrec.data.tables.frames import frame_source
@@ -18,14 +19,14 @@ from funkrec.data.tables.names import TITLE_NAMES, role_of, simplified
 from funkrec.data.tables.rows import Rows, report
 from funkrec.data.tables.source import NUMBER, Piece, Source, TableOptions
 from funkrec.data.vocabulary import Vocabulary
-from funkrec.files.folders import parts_of
+from funkrec.files.folders import opens_as, parts_of
 from funkrec.files.formats import named_errors, open_table
 
 ZIP_MEMBERS = ("movies.", "u.item")
 NAMES = {
     "title": TITLE_NAMES,
-    "genres": {"genres", "genre", "categories", "category"},
-    "tags": {"tags", "tag", "keywords"},
+    "genres": {name for name, kind in KINDS_OF_LABELS.items() if kind == "genres"},
+    "tags": {name for name, kind in KINDS_OF_LABELS.items() if kind == "tags"},
 }
 
 
@@ -63,6 +64,7 @@ class CatalogReader(TableOptions):
     def opened(self, source: Any) -> Iterator[Rows]:
         """All the rows of a file, folder or frame, with trimmed columns by position."""
         is_path = isinstance(source, str | os.PathLike)
+        source = opens_as(source) if is_path else source
         tables = list(self._tables(source)) if is_path else [self._parsed(frame_source(source))]
         with named_errors(source if is_path else None):
             if len({(str(table.header), table.width) for table, _ in tables}) != 1:

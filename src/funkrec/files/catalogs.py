@@ -6,8 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funkrec.data.catalog import LIST_MARK, Catalog
+from funkrec.data.catalog import Catalog
 from funkrec.data.ids import Texts
+from funkrec.data.labels import LIST_MARK
 from funkrec.data.tables import cells
 from funkrec.data.tables.columns import Column
 from funkrec.data.tables.names import is_unnamed, simplified
@@ -25,6 +26,7 @@ from funkrec.files.attributes import (
 )
 from funkrec.files.catalog_tables import NAMES, CatalogReader, encode_ids
 
+LONGEST_LABELS = 64  # bytes on average, of a text column that can also serve as labels
 # MovieLens 100K has no header, and after five other columns a flag for each of these.
 FLAGGED_GENRES = [
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
@@ -115,7 +117,12 @@ def read_items(
     stored = {role: Texts.of(column.take(order)) for role, column in texts.items()}
     if is_tag_table:
         stored["tags"] = _read_tags(tags, reader.for_tags(tags_encoding), vocabulary)
-    return Catalog(vocabulary, stored, *further.in_order(order))
+    facets = {
+        name: Texts.of(pc.if_else(cells.matches(column, cells.GAP), "", column).take(order))
+        for name, column in further.text.items()
+        if pc.mean(pc.binary_length(column)).as_py() <= LONGEST_LABELS
+    }
+    return Catalog(vocabulary, stored, *further.in_order(order), facets)
 
 
 def _as_labels(column: pa.Array, separator: str | None, is_spaced: bool) -> pa.Array:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from funkrec.data.tables import cells
 from funkrec.data.tables.names import role_of
 from funkrec.data.tables.source import Piece, Source
+from funkrec.files.remote import Remote, located
 from funkrec.storage.archive import INDEX
 from funkrec.storage.atomic import PathLike
 
@@ -24,26 +25,33 @@ TABLE_FORMATS = {
 }
 
 
+def opens_as(path: PathLike) -> PathLike:
+    """A URL as a `Remote`, so that no message shows its credentials; or else the same path."""
+    return found if isinstance(found := located(path), Remote) else path
+
+
 def is_store(path: PathLike) -> bool:
     return (Path(path).expanduser() / INDEX).is_file()
 
 
 def parts_of(path: PathLike) -> list[PathLike]:
     """A file itself, or a folder's data files, with part-2 before part-10."""
-    folder = Path(path).expanduser()
+    folder = located(path)
     if not folder.is_dir() or not str(path):
         return [path]
-    if is_store(folder):
+    if isinstance(folder, Remote) and folder.glob(INDEX):
+        raise ValueError(f"{path} is a store, which is only read from a local folder: copy it")
+    if isinstance(folder, Path) and is_store(folder):
         raise ValueError(f"{path} is a store: give it alone, and in Python to open_store")
-    for around in folder.absolute().parents:
+    for around in folder.absolute().parents if isinstance(folder, Path) else ():
         _refuse_table_formats(around)
     if not (parts := list(_files_in(folder))):
         raise ValueError(f"{path}: the folder holds no files")
     return [*parts]
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    def order(path: Path) -> str:
+def _files_in(folder: Path | Remote) -> Iterator[Path | Remote]:
+    def order(path: Path | Remote) -> str:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
     _refuse_table_formats(folder)
@@ -52,7 +60,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield from _files_in(path) if path.is_dir() else [path]
 
 
-def _refuse_table_formats(folder: Path) -> None:
+def _refuse_table_formats(folder: Path | Remote) -> None:
     """Their files still hold the rows that were deleted or replaced; only their logs tell."""
     for name, (mark, reader) in TABLE_FORMATS.items():
         if any(folder.glob(mark)):

@@ -13,7 +13,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from funkrec.core.errors import NoRowsError
-from funkrec.data.tables.frames import typed_source
+from funkrec.data.tables.frames import PIECE_ROWS, typed_source
 from funkrec.data.tables.source import Source, TableOptions
 from funkrec.files.delimited import read_delimited
 from funkrec.files.folders import with_partitions
@@ -21,7 +21,6 @@ from funkrec.files.json_lines import read_json_array, read_json_lines
 from funkrec.files.unpacking import SPREADSHEETS, STANDARD_INPUT, opened, sheet_as_csv, text_pieces
 from funkrec.storage.atomic import PathLike
 
-PIECE_ROWS = 1 << 18
 MATRIX_MARKET = b"%%MatrixMarket"
 
 

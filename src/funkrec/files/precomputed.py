@@ -48,6 +48,7 @@ class PrecomputedReader(Reader):
     rating: Column = False
     weight: Column = False
     time: Column = False
+    session: Column = False
 
     def see_head(self, rows_as: Callable[[Layout], list[list[str]]]) -> None:
         first, *rows = rows_as("lists") or [[""]]

@@ -39,6 +39,7 @@ def prepare(
     """Turn files that need not fit in memory into a store to train from.
 
     Args:
+        paths: as for `read_ratings`: files, folders, URLs, or an Arrow reader, which is streamed.
         test_size, seed: hold out a random share, as `Ratings.split` would, as the store's `test`.
         memory_limit: bytes, or text such as `"2GB"`. The distinct ids must fit within it.
         overwrite: replace a store that is already there. Nothing else is ever replaced.

@@ -2,22 +2,35 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from funkrec.core.errors import NoRowsError, warn
 from funkrec.data.ids import Ids
 from funkrec.data.ratings import Ratings
+from funkrec.data.tables.frames import stream_source
 from funkrec.data.tables.reader import Batch, Reader
 from funkrec.data.tables.times import convert_numbers
-from funkrec.files.folders import parts_of
+from funkrec.files.folders import opens_as, parts_of
 from funkrec.files.formats import open_table
 from funkrec.storage.atomic import PathLike
 
 ZIP_MEMBERS = ("ratings.", "u.data")
+ONLY_PAIRS: dict[str, Any] = {
+    "rating": False,
+    "weight": False,
+    "event": None,
+    "event_weights": None,
+}
 
 
 def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Ratings:
     """Ratings or interactions from files or from a folder of parts; `"-"` is standard input.
+
+    A path may be a URL that `pyarrow.fs` opens. In the place of paths, it also takes an Arrow
+    reader, such as the result of a query in DuckDB or through ADBC.
 
     It reads delimited text (the separator, a header and a title above it are recognised), the
     Netflix Prize layout, JSON, Parquet, Matrix Market and spreadsheets, also compressed.
@@ -31,7 +44,11 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
         weight: the column that says how much happened, such as plays, hours or a quantity. It is
             found by header where there is no rating; `weight=False` ignores it.
         event, event_weights: the column of event types, and a weight for each type, such as
-            `{"view": 1, "buy": 5, "hide": -3}`. A type that weighs 0 is left out.
+            `{"view": 1, "buy": 5, "hide": -3}`. A type that weighs 0 is left out. One with
+            `"shown"` for its weight is not learnt from, and counts as seen.
+        session: the column of sessions or baskets. It is found by a header such as session,
+            basket, order or invoice; `session=False` ignores it. Where there is no user column,
+            each session is a user.
         kind: `"ratings"` or `"weights"`, for numbers whose name does not say which they are.
         user_type, item_type: `int` or `str`. By default, ids are integers only if every one
             prints back as it was written, apart from a closing `.0`.
@@ -50,14 +67,22 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
     """
     reader = Reader(**options)
     try:
-        events = reader.assemble(batches_of_files(reader, paths), from_file=True)
+        events = reader.assemble(batches_of_files(reader, paths), from_file=not is_stream(paths))
     except NoRowsError as error:
         warn(str(error))
         return Ratings([], [])
     return Ratings.from_events(events, reader.scale, reader.repeats)
 
 
+def is_stream(given: Any) -> bool:
+    """Whether it is an Arrow reader, or gives one. pandas has types that Arrow lacks."""
+    return hasattr(given, "__arrow_c_stream__") and not hasattr(given, "iloc")
+
+
 def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> Iterator[Batch]:
+    if is_stream(paths):
+        source = stream_source(paths, starts_with_labels=reader.layout == "wide")
+        return reader.checked_together(reader.batches(source, threads))
     if hasattr(paths, "columns") or hasattr(paths, "read"):
         raise TypeError("ratings are read from paths; for a data frame, see Ratings.from_frame")
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
@@ -65,7 +90,7 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
         raise ValueError("no files were given")
 
     def batches() -> Iterator[Batch]:
-        for path in paths:
+        for path in map(opens_as, paths):
             for part in parts_of(path):
                 try:
                     with open_table(part, ZIP_MEMBERS, reader, is_part=part is not path) as source:
@@ -78,17 +103,18 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
     return reader.checked_together(batches())
 
 
+def read_in_order(path: PathLike, **options: Any) -> Ratings:
+    """A file's users and items. Where it has no times, the rows' numbers stand for them."""
+    reader = Reader(**options | ONLY_PAIRS)
+    events = reader.assemble(batches_of_files(reader, path), from_file=True)
+    if events.times is None:
+        events = replace(events, times=np.arange(len(events), dtype=float))
+    return Ratings.from_events(events)
+
+
 def read_pairs(path: PathLike, with_times: bool, **options: Any) -> Iterator[tuple[Ids, Ids, Any]]:
     """The user, the item and any time of each row, a batch at a time in the file's order."""
-    unused: dict[str, Any] = {
-        "rating": False,
-        "weight": False,
-        "event": None,
-        "event_weights": None,
-    }
-    if not with_times:
-        unused["time"] = False
-    reader = Reader(**options | unused)
+    reader = Reader(**options | ONLY_PAIRS | ({} if with_times else {"time": False}))
     form = reader.time_format
     for batch in batches_of_files(reader, path):
         users, items = reader.whole_ids("user", batch.users), reader.whole_ids("item", batch.items)

@@ -13,7 +13,7 @@ from funkrec.data.events import EVENT_ARRAYS, Events
 from funkrec.data.ids import Ids, join_ids, to_arrow
 from funkrec.data.tables.reader import Batch, Reader
 from funkrec.data.vocabulary import Vocabulary
-from funkrec.files.reading import batches_of_files
+from funkrec.files.reading import batches_of_files, is_stream
 
 BYTES_PER_BUFFERED_ID = 256
 BYTES_PER_DISTINCT_ID = 64
@@ -33,7 +33,7 @@ def spool_events(
     amounts = _spool(batches_of_files(reader, paths, threads), sides, scratch, progress)
     progress.show(0, "sorting")
     (users, rows), (items, columns) = [
-        side.encode(allocate, inferred)
+        side.encode(allocate, inferred and not is_stream(paths))
         for side, inferred in zip(sides, reader.inferred_types, strict=True)
     ]
     return reader.finished(Events(users, items, rows, columns, **amounts), allocate)

@@ -8,7 +8,7 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import IO, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import pyarrow as pa
 from funkrec.core.checks import MAX_LINE_BYTES
 from funkrec.core.errors import warn
 from funkrec.data.tables.source import TableOptions
+from funkrec.files.remote import located
 from funkrec.storage.atomic import PathLike
 
 STANDARD_INPUT = "-"
@@ -40,8 +41,8 @@ def opened(path: PathLike, members: tuple[str, ...]) -> Iterator[tuple[IO[bytes]
         if str(path) == STANDARD_INPUT:
             yield sys.stdin.buffer, ""
             return
-        name: PurePath = Path(path).expanduser()
-        stream: Any = stack.enter_context(Path(name).open("rb"))
+        name = PurePath(file := located(path))
+        stream: Any = stack.enter_context(file.open("rb"))
         if name.suffix.lower() == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(stream))
             member = _choose_member(archive, members)

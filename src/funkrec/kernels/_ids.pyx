@@ -130,3 +130,11 @@ def probe(
                 slots[place] = n
             else:
                 found[n] = slots[place]
+
+
+def hash_texts(const uint8_t[::1] text, const int64_t[::1] offsets, int64_t[::1] numbers):
+    """Stores and models hold these numbers, so they must never change."""
+    cdef int64_t n
+    with nogil:
+        for n in range(numbers.shape[0]):
+            numbers[n] = <int64_t>hash_of(&text[offsets[n]], offsets[n + 1] - offsets[n], 0)

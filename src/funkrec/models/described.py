@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from funkrec.core.errors import warn
-from funkrec.data.catalog import Catalog, check_catalog
+from funkrec.data.catalog import SUMMARY, Catalog, check_catalog
+from funkrec.data.encoding import FeatureRows
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
@@ -45,6 +46,10 @@ class DescribedModel(FactorModel):
             present = state.drift.at_present(np.arange(trainset.shape[0]))
             state = replace(state, user_biases=Rows(state.user_biases.whole + present))
         return self._with_state(state, trainset)
+
+    def _state_with_features(self, people: FeatureRows | None, items: FeatureRows | None) -> Any:
+        known = SideInformation.changed(self.state, (people, items), self.trainset, self.threads)
+        return known.completed(self.state)
 
     def _with_cold_items(self) -> Self:
         known = SideInformation.of(None, self.catalog, self.trainset, self.seed, self.threads)
@@ -89,10 +94,12 @@ class DescribedModel(FactorModel):
             return self._portable_params()
         priors, people = self.state.priors, None
         if self.people is not None and priors and priors.features.user_traits:
-            vectors = {"traits": priors.features.user_traits.whole}
+            vectors = {SUMMARY: priors.features.user_traits.whole}
             people = Catalog(self.trainset.user_vocabulary, {}, {}, vectors=vectors)
         return self._portable_params() | {"people": people}
 
     def shareable(self) -> FactorsWithPriors:
         """The drift shows when each user rated, and the priors who chose what."""
-        return replace(self.state, priors=None, drift=None)
+        return replace(
+            self.state, priors=None, drift=None, user_projection=None, item_projection=None
+        )

@@ -27,6 +27,7 @@ from funkrec.training.factors import Factors
 from funkrec.training.folding import FoldIn, Folding, Population
 
 SAMPLE = 4096  # rows that stand for a side in a small update
+TRUSTED_USERS = 10  # from whom an item's factors must be learnt for its cosines to count in full
 
 
 class FactorModel(Model):
@@ -72,6 +73,11 @@ class FactorModel(Model):
     def item_vectors(self) -> np.ndarray:
         return self.state.item_factors.whole
 
+    def _trust_in_items(self) -> np.ndarray:
+        """The factors of an item with a user or two mostly show who those were."""
+        counts = self.trainset.item_counts.whole
+        return np.minimum(counts / min(TRUSTED_USERS, max(counts.max(), 1)), 1).astype(np.float32)
+
     def _query_vectors(self, query: Query, rank_by: str, of_seen: bool = True) -> QueryVectors:
         """Each person's factors and bias."""
         if query.users is not None:
@@ -95,13 +101,19 @@ class FactorModel(Model):
         folding = self._folding("user", Population(self.state, self.trainset, math.inf))
         return FoldIn(folding, self.state)
 
-    def update(self, ratings: Ratings) -> Self:
+    def update(
+        self, ratings: Ratings | None = None, *, catalog: Any = None, people: Any = None
+    ) -> Self:
         """Take in new users, items and ratings without training again. Changes this model.
 
         A pair that it has already changes nothing, unless its rating differs: that replaces the
         old one. A `RetrainWarning` says when a new `fit` is due.
+
+        Args:
+            ratings: further ratings or events.
+            catalog, people: new or changed rows of the tables that the model was fitted with.
         """
-        updating.update(self, ratings)
+        updating.update(self, ratings, catalog, people)
         return self
 
     def _state_after(self, changes: Changes, earlier: Trainset) -> Factors:

@@ -17,7 +17,7 @@ from funkrec.linalg.products import add_product, best_of_product
 from funkrec.models.baseline import Biases
 from funkrec.models.neighbours import Side
 from funkrec.ranking.query import Query, Task
-from funkrec.ranking.ranker import EVERY, Best, Items, for_everyone
+from funkrec.ranking.ranker import EVERY, Best, Items, for_everyone, select_best
 from funkrec.ranking.results import Explanation, SimilarUsers
 from funkrec.signals.cooccurrence import typical_best
 from funkrec.signals.log import affordable_neighbours, default_memory_limit, positive
@@ -139,8 +139,18 @@ class Neighbourhood(Model):
             rows.values - (levels[rows.rows_at()] + self.state.item_biases[rows.columns])
         )
 
-    def _nearest_items(self, items: np.ndarray, n: int) -> Best:
-        return self._items.nearest(items, n)
+    def _nearest_items(self, items: np.ndarray, n: int, is_allowed: np.ndarray | None) -> Best:
+        if is_allowed is None:
+            return self._items.nearest(items, n)
+        width = len(is_allowed)
+
+        def similarities(at: slice) -> np.ndarray:
+            nearest, found = self._items.nearest(items[at], n + np.count_nonzero(~is_allowed))
+            scores = np.full((len(nearest), width + 1), -np.inf, np.float32)  # the last is for -1
+            np.put_along_axis(scores, nearest, found, axis=1)
+            return np.where(is_allowed, scores[:, :-1], -np.inf)
+
+        return select_best(similarities, len(items), width, n, 1)
 
     def similar_users(self, users: Any, n: int = 10) -> SimilarUsers:
         """The n users most like each of these, never themselves."""

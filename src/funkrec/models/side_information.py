@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from funkrec.data.catalog import Catalog
+from funkrec.data.encoding import FeatureRows, Projection
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
-from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.state import compacted
 from funkrec.linalg.dense import gram
 from funkrec.linalg.least_squares import padded
 from funkrec.linalg.rows import Rows
-from funkrec.linalg.subspace import embedding
 from funkrec.training.drift import Drift
 from funkrec.training.factors import SIDES, Factors
 from funkrec.training.priors import Design, Priors, known_share
@@ -32,6 +31,8 @@ class FactorsWithPriors(Factors):
 
     priors: Priors | None = None
     drift: Drift | None = None
+    user_projection: Projection | None = None  # what made the traits, for rows that come later
+    item_projection: Projection | None = None
 
     def rows(self, side: int) -> np.ndarray:
         """Each user's or item's factors, and then its bias."""
@@ -59,6 +60,7 @@ class SideInformation:
     """The traits of a trainset's ids. They are 0 for an id that is not described."""
 
     traits: Traits
+    projections: Sequence[Projection | None]
     trainset: Trainset
     threads: int | None
 
@@ -71,18 +73,36 @@ class SideInformation:
         seed: int,
         threads: int | None,
     ) -> Self:
-        def traits_of(table: Catalog | None, ids: Vocabulary) -> np.ndarray | None:
+        sides = [(people, trainset.user_vocabulary), (catalog, trainset.item_vocabulary)]
+        found = [
+            (None, None) if table is None else Projection.of(table, ids, TRAITS, seed, threads)
+            for table, ids in sides
+        ]
+        return cls([one[1] for one in found], [one[0] for one in found], trainset, threads)
+
+    @classmethod
+    def changed(
+        cls,
+        state: FactorsWithPriors,
+        tables: Sequence[FeatureRows | None],
+        trainset: Trainset,
+        threads: int | None,
+    ) -> Self:
+        """A model's own, with other features for some ids. A side without any has no traits."""
+        traits: list[np.ndarray | None] = [None, None]
+        projections = state.user_projection, state.item_projection
+        for side, (table, projection) in enumerate(zip(tables, projections, strict=True)):
             if table is None:
-                return None
-            from funkrec.data.features import features_of  # it loads SciPy
-
-            terms = features_of(table, ids)
-            rows, is_described = embedding(terms, TRAITS, seed, threads), terms.row_counts() > 0
-            rows[is_described] -= rows[is_described].sum(axis=0) / max(is_described.sum(), 1)
-            return rows
-
-        users = traits_of(people, trainset.user_vocabulary)
-        return cls([users, traits_of(catalog, trainset.item_vocabulary)], trainset, threads)
+                continue
+            if projection is None or not (
+                known := state.priors and state.priors.features.traits(side)
+            ):
+                raise ValueError(
+                    "this model has not kept how it read its features, since it comes from funkrec "
+                    "0.2.0 or was saved without seen items: fit it again"
+                )
+            traits[side] = known.with_rows(table.rows, table.vectors(projection)).whole
+        return cls(traits, projections, trainset, threads)
 
     def of_rated(self, rated: Ratings | None) -> Traits:
         """For the ids of these ratings, or for all."""
@@ -97,7 +117,8 @@ class SideInformation:
             if traits is not None and state.priors is not None:
                 every: Any = {f"{SIDES[side]}_traits": Rows(traits)}
                 priors = replace(state.priors, features=replace(state.priors.features, **every))
-                state = self.with_cold_rows(replace(state, priors=priors), side, traits)
+                every = {f"{SIDES[side]}_projection": self.projections[side]}
+                state = self.with_cold_rows(replace(state, priors=priors, **every), side, traits)
         return state
 
     def with_cold_rows(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funkrec.core.errors import warn
 from funkrec.data.catalog import Catalog
 from funkrec.data.ids import Ids, as_ids
 from funkrec.data.itemset import ItemSet
@@ -21,35 +22,56 @@ Sets = np.ndarray | CSR | None
 
 class Filter(NamedTuple):
     allowed: Sets = None
-    excluded: Sets = None
+    excluded: np.ndarray | None = None  # for everyone, and only if there are no candidates
+    hidden: tuple[CSR, ...] = ()  # each with a row of further items for each person
 
     @classmethod
     def of(cls, items: Any, exclude: Any, users: Ids, known: Vocabulary) -> "Filter":
         """From a caller's ids. Those that are unknown could not be listed, and are passed over."""
-        allowed, excluded = _resolved(items, users, known), _resolved(exclude, users, known)
-        if allowed is None or not isinstance(excluded, np.ndarray):
-            return cls(allowed, excluded)
-        if isinstance(allowed, CSR):
-            return cls(allowed.where(~np.isin(allowed.columns, excluded)))
-        return cls(allowed[~np.isin(allowed, excluded)])
+        return cls(_resolved(items, users, known, must_know=True)).without(
+            _resolved(exclude, users, known)
+        )
+
+    def without(self, items: Sets) -> "Filter":
+        if items is None or not items.size:
+            return self
+        if isinstance(items, CSR):
+            return self._replace(hidden=(*self.hidden, items))
+        if self.allowed is not None:
+            return self._replace(allowed=_among(self.allowed, items, are_wanted=False))
+        both = items if self.excluded is None else np.union1d(items, self.excluded)
+        return self._replace(excluded=both)
+
+    def within(self, items: np.ndarray) -> "Filter":
+        if self.allowed is not None:
+            return self._replace(allowed=_among(self.allowed, items, are_wanted=True))
+        return Filter(items, None, self.hidden).without(self.excluded)
 
     def mask(self, width: int) -> np.ndarray | None:
         """Whether each item may be listed, as far as that is the same for everyone."""
-        if isinstance(self.allowed, np.ndarray):
-            return np.bincount(self.allowed, minlength=width) > 0
-        if isinstance(self.excluded, np.ndarray):
-            return np.bincount(self.excluded, minlength=width) == 0
-        return None
+        has_candidates = isinstance(self.allowed, np.ndarray)
+        if not has_candidates and self.excluded is None:
+            return None
+        mask = np.full(width, not has_candidates)
+        mask[self.allowed if has_candidates else self.excluded] = has_candidates
+        return mask
 
     def take(self, lines: np.ndarray | slice) -> "Filter":
         """For some of the people."""
-        if not (isinstance(self.allowed, CSR) or isinstance(self.excluded, CSR)):
+        if not (isinstance(self.allowed, CSR) or self.hidden):
             return self
         rows = (np.r_[lines] if isinstance(lines, slice) else lines).astype(np.int32)
-        return Filter(*(one.take(rows) if isinstance(one, CSR) else one for one in self))
+        allowed = self.allowed.take(rows) if isinstance(self.allowed, CSR) else self.allowed
+        return Filter(allowed, self.excluded, tuple(one.take(rows) for one in self.hidden))
 
 
-def as_sets(given: Any) -> Any:
+def _among(sets: np.ndarray | CSR, items: np.ndarray, are_wanted: bool) -> np.ndarray | CSR:
+    if isinstance(sets, CSR):
+        return sets.where(np.isin(sets.columns, items) == are_wanted)
+    return sets[np.isin(sets, items) == are_wanted]
+
+
+def as_sets(given: Any, in_order: bool = False) -> Any:
     """A catalogue, a result, a frame or a Series as ids, a mapping or `Ratings`."""
     if isinstance(given, Catalog):
         return ItemSet(given.vocabulary)
@@ -67,7 +89,12 @@ def as_sets(given: Any) -> Any:
     }
     if "item" in names and ("user" not in names or not len(given[names["item"]])):
         return given[names["item"]]
-    return Ratings.from_frame(given, rating=False, weight=False, time=False)
+    if in_order and "item" in names:
+        users, items = given[names["user"]], given[names["item"]]
+        return Ratings(
+            users, items, times=given[names["time"]] if "time" in names else np.arange(len(items))
+        )
+    return Ratings.from_frame(given, rating=False, weight=False, time=False, session=False)
 
 
 def named_users(given: Any) -> Any:
@@ -77,9 +104,19 @@ def named_users(given: Any) -> Any:
     return list(given) if isinstance(given, Mapping) else None
 
 
-def _resolved(given: Any, users: Ids, known: Vocabulary) -> Sets:
+def _resolved(given: Any, users: Ids, known: Vocabulary, must_know: bool = False) -> Sets:
     if given is None:
         return None
+    found = _indices_of(given, users, known)
+    if must_know and not found.size and not isinstance(found, CSR) and np.size(given):
+        warn(
+            "the model knows none of the items to choose from. update(catalog=) adds new items, "
+            "and so do their first events"
+        )
+    return found
+
+
+def _indices_of(given: Any, users: Ids, known: Vocabulary) -> np.ndarray | CSR:
     if isinstance(given, ItemSet):
         return given.indices_in(known)
     if not isinstance(given, Mapping | Ratings):
@@ -96,14 +133,15 @@ def _resolved(given: Any, users: Ids, known: Vocabulary) -> Sets:
         sets = given.matrix.take(rows[lines])
         counts, columns = sets.row_counts(), known.match(given.item_vocabulary)[sets.columns]
     else:
-        counts, columns = _from_mapping(given, np.asarray(users).tolist(), known)
+        counts, columns = from_mapping(given, np.asarray(users).tolist(), known)
     is_known = columns >= 0
     lines = np.repeat(np.arange(len(counts), dtype=np.int32), counts)[is_known]
     ones = np.ones(len(lines), np.float32)
     return sort_triplets(lines, columns[is_known], ones, (len(counts), len(known)))[0]
 
 
-def _from_mapping(given: Mapping, users: list, known: Vocabulary) -> tuple[Any, np.ndarray]:
+def from_mapping(given: Mapping, users: list, known: Vocabulary) -> tuple[Any, np.ndarray]:
+    """The size of each user's set, and all their items in the order given, with -1 if unknown."""
     if any(user not in given for user in users):
         for key in (key for key in given if isinstance(key, str) != isinstance(users[0], str)):
             raise TypeError(f"the user ids are such as {users[0]!r}, but a set is for {key!r}")

@@ -2,11 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from funkrec.core.errors import warn
+from funkrec.data.basket_log import baskets_of
 from funkrec.data.changes import check_alike
 from funkrec.data.histories import Histories
 from funkrec.data.ids import as_ids
@@ -14,6 +16,7 @@ from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.data.values import as_values
 from funkrec.linalg.csr import CSR, sort_triplets
+from funkrec.ranking.query import Query
 
 
 def one_history(trainset: Trainset, given: Any) -> Histories:
@@ -67,6 +70,17 @@ def _is_by_item(trainset: Trainset, series: Any) -> bool:
         )
     could_be_ratings = bool(((low <= values) & (values <= high)).all())
     return could_be_ratings and (not is_column or (kind == "f" and trainset.has_values))
+
+
+def query_for(trainset: Trainset, ratings: Ratings, in_order: bool, task: str | None) -> Query:
+    """With a line for each of the ratings' users."""
+    histories, baskets = many_histories(trainset, ratings, in_order), None
+    events = ratings.log() if in_order and trainset.baskets else None
+    if events is not None and (events.times is not None or events.sessions is not None):
+        items = trainset.item_vocabulary.match(events.item_vocabulary)[events.item_indices]
+        events = replace(events, item_vocabulary=trainset.item_vocabulary, item_indices=items)
+        baskets = baskets_of(events.where(items >= 0))
+    return Query(trainset, histories, task, baskets=baskets)
 
 
 def many_histories(trainset: Trainset, ratings: Ratings, in_order: bool) -> Histories:

@@ -23,9 +23,17 @@ class Query:
     """
 
     def __init__(
-        self, trainset: Trainset, people: np.ndarray | Histories, task: str | None = None
+        self,
+        trainset: Trainset,
+        people: np.ndarray | Histories,
+        task: str | None = None,
+        context: CSR | None = None,
+        baskets: Histories | None = None,
     ) -> None:
         self._trainset, self.task = trainset, task
+        self._context = context  # only for a model that keeps it apart from the history
+        self._given_baskets = baskets
+        self._prepared: dict[Any, Any] = {}  # what a model has worked out for these people
         self.users: Any = people if isinstance(people, np.ndarray) else None
         self._histories = None if isinstance(people, np.ndarray) else people
 
@@ -34,13 +42,25 @@ class Query:
 
     def take(self, lines: np.ndarray | slice) -> "Query":
         """Some of these people."""
-        if self.users is not None:
-            return Query(self._trainset, self.users[lines], self.task)
         if isinstance(lines, slice):
             if lines.indices(len(self)) == (0, len(self), 1):
                 return self
             lines = np.arange(*lines.indices(len(self)))
-        return Query(self._trainset, self.histories.take(lines.astype(np.int32)), self.task)
+        lines = lines.astype(np.int32)
+        people = self.histories.take(lines) if self.users is None else self.users[lines]
+        context, baskets = (one and one.take(lines) for one in (self._context, self._given_baskets))
+        return Query(self._trainset, people, self.task, context, baskets)  # type: ignore[arg-type]
+
+    def _in_context(self, task: str, context: CSR) -> "Query":
+        people = self.histories if self.users is None else self.users
+        return Query(self._trainset, people, task, context, self._given_baskets)
+
+    @property
+    def _baskets(self) -> Histories | None:
+        """Each person's, as a `BasketLog` has them."""
+        if self.users is None or self._trainset.baskets is None:
+            return self._given_baskets
+        return self._trainset.baskets.take(self.users)
 
     @property
     def histories(self) -> Histories:
@@ -87,6 +107,8 @@ class Query:
 
     def cold_users(self) -> np.ndarray | None:
         """A mask of those of whom nothing is known, or None if there are none."""
+        if self._context is not None:
+            return None
         if self.users is not None and not self._trainset.has_empty_users:
             return self.users < 0 if min(self.users.tolist()) < 0 else None
         return is_empty if (is_empty := self.lengths == 0).any() else None

@@ -35,17 +35,17 @@ def rank(
     threads: int | None,
 ) -> Best:
     """The n best of `width` items for each person."""
-    allowed, excluded = choice
+    allowed, excluded, hidden = choice
 
     def scores_of(lines: np.ndarray | slice, items: Items) -> np.ndarray:
         people, wanted = query.take(lines), None if items is EVERY else np.atleast_2d(items)
         scores = score(people, items)
         if exclude_seen and (seen := people.seen()):
             kernels.scoring.hide(scores, seen[1], seen[0].offsets, seen[0].columns, wanted)
-        if isinstance(excluded, CSR):
-            rows = np.r_[lines].astype(np.int32)
-            kernels.scoring.hide(scores, rows, excluded.offsets, excluded.columns, wanted)
-        elif excluded is not None:  # only without candidates, which have lost these already
+        for own in hidden:
+            rows = np.arange(lines.start, lines.stop) if isinstance(lines, slice) else lines
+            kernels.scoring.hide(scores, rows.astype(np.int32), own.offsets, own.columns, wanted)
+        if excluded is not None:
             scores[:, excluded] = -np.inf
         return scores
 
@@ -146,6 +146,15 @@ def no_lists(queries: int, n: int) -> Best:
     if queries > 1:
         check_memory(f"{queries:,} lists of {n:,}", 40 * queries * int(n))
     return np.empty((queries, n), np.int32), np.empty((queries, n), np.float32)
+
+
+def joined_lists(parts: list[tuple[np.ndarray, Best]], queries: int, n: int) -> Best:
+    """From the lists of several groups, each with its lines among all."""
+    best, scores = no_lists(queries, n)
+    best[:], scores[:] = -1, -np.inf
+    for lines, (found, top) in parts:
+        best[lines, : found.shape[1]], scores[lines, : found.shape[1]] = found, top
+    return best, scores
 
 
 def flatten(best: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -67,6 +67,18 @@ class SimilarUsers(Arrays):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Audience(Arrays):
+    """For each of the `items`, the `users` who are most likely to choose it, and their `scores`."""
+
+    items: np.ndarray
+    users: np.ndarray
+    scores: np.ndarray
+
+    def columns(self) -> dict[str, Any]:
+        return {"item": self.items, "user": self.users, "score": self.scores}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Table):
     """The baseline plus the neighbours' contributions is what `predict` gives, unclipped."""
 

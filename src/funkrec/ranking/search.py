@@ -86,19 +86,18 @@ class Search:
         """For people who all have a history."""
         is_allowed = choice.mask(self.index.width)
 
-        def arguments(people: Query, excluded: Any) -> tuple:
+        def arguments(people: Query, further: tuple[CSR, ...]) -> tuple:
             hidden = [seen] if exclude_seen and (seen := people.seen()) else []
-            if isinstance(excluded, CSR):
-                hidden.append((excluded, np.arange(excluded.height, dtype=np.int32)))
+            hidden += [(rows, np.arange(rows.height, dtype=np.int32)) for rows in further]
             return vectors_of(people), n, hidden, is_allowed
 
         if len(query) == 1:  # a list for one user takes only microseconds
-            return searcher.best(*arguments(query, choice.excluded))
+            return searcher.best(*arguments(query, choice.hidden))
         best, scores = no_lists(len(query), n)
         size, count = min(BATCH, BATCH_PLACES // n + 1), thread_count(threads)
 
         def prepare(at: slice) -> tuple[slice, tuple]:
-            return at, arguments(query.take(at), choice.take(at).excluded)
+            return at, arguments(query.take(at), choice.take(at).hidden)
 
         def fill(at: slice, prepared: tuple) -> None:
             best[at], scores[at] = searcher.best(*prepared)

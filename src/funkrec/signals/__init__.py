@@ -1,10 +1,12 @@
 """The signals that `Hybrid` blends, one to a file, and what a signal of your own needs."""
 
 from funkrec.signals.base import Learnt, Signal
+from funkrec.signals.baskets import Baskets
 from funkrec.signals.content import Content
 from funkrec.signals.ease import EASE
 from funkrec.signals.factors import Factors
 from funkrec.signals.log import Delta, Log
+from funkrec.signals.people import People
 from funkrec.signals.popularity import Popularity
 from funkrec.signals.repeats import Repeats
 from funkrec.signals.rp3beta import RP3beta
@@ -14,11 +16,13 @@ from funkrec.signals.trend import Trend
 
 __all__ = [
     "EASE",
+    "Baskets",
     "Content",
     "Delta",
     "Factors",
     "Learnt",
     "Log",
+    "People",
     "Popularity",
     "RP3beta",
     "Repeats",
@@ -31,5 +35,8 @@ __all__ = [
 # Those that `Hybrid` tries by default, by name.
 DEFAULTS: dict[str, type[Signal]] = {
     kind().name: kind
-    for kind in (RP3beta, EASE, Transitions, Spectral, Content, Factors, Popularity, Trend, Repeats)
+    for kind in (
+        *(RP3beta, EASE, Transitions, Spectral, Content, People, Factors),
+        *(Popularity, Trend, Repeats, Baskets),
+    )
 }

@@ -12,6 +12,7 @@ from funkrec.linalg.rows import Rows
 from funkrec.linalg.sparse_rows import SparseRows
 from funkrec.signals.log import Delta, Log
 
+Need = Literal["order", "clock", "catalog", "people", "baskets"]
 ByItem = Annotated[Rows[np.float32] | None, "items", None]
 
 
@@ -67,15 +68,17 @@ class Signal(Options):
 
     Attributes:
         needs: `"order"` for each user's order of events, `"clock"` for times that compare between
-            users, `"catalog"` for item features, or None.
+            users, `"catalog"` for item features, `"people"` for user features, `"baskets"` for
+            users who choose several items at a time, or None.
     """
 
-    needs: ClassVar[Literal["order", "clock", "catalog"] | None] = None
+    needs: ClassVar[Need | None] = None
     # For a signal's scores: their weight before any is learnt, and each one's for a cold-start
     # user. By default, the first follows from their spread, and the second is 0.
     _prior_weight: ClassVar[float | None] = None
     _cold_weights: ClassVar[tuple[float, ...]] = ()
     _reads_events: ClassVar[bool] = True
+    _reads_context: ClassVar[bool] = False  # in the place of the history
     _updates_exactly: ClassVar[bool] = False  # from its totals, so it need not be learnt again
 
     @property

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from funkrec.core.arrays import count_keys
 from funkrec.core.parallel import spans
 from funkrec.data.catalog import Catalog
 from funkrec.data.changes import Changes
+from funkrec.data.encoding import Projection
 from funkrec.data.ratings import Ratings
 from funkrec.data.sequences import Sequences
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.rows import Rows
 
 # Half of the memory limit is for the pairs that signals are built from, and half for four matrices.
 BYTES_PER_PAIR = 2 * 64
@@ -24,6 +26,14 @@ FEWEST_NEIGHBOURS = 16
 ENOUGH_PAIRS = 1 << 23
 ENOUGH_PER_ITEM = 512
 STALE_SHARE = 0.05  # of an item's users, whose new events make its row worth working out again
+
+
+@dataclass(frozen=True, eq=False)
+class UserFeatures:
+    """A short vector for each user, which is 0 without a description, and what makes them."""
+
+    projection: Projection
+    vectors: Annotated[Rows[np.float32], "users", None]
 
 
 class Timeline(NamedTuple):
@@ -56,6 +66,7 @@ class Log:
     ratings: Ratings | None = None  # only in a fit
     is_held_in: bool = False  # whether it lacks a validation set, and only serves to learn weights
     built: dict[str, Any] = field(default_factory=dict)  # what several signals need, by its repr
+    people: UserFeatures | None = None
 
     @property
     def item_count(self) -> int:

@@ -1,47 +1,117 @@
 """Repeats: what a user's own items get on top of their score."""
 
-from typing import ClassVar
+from typing import NamedTuple
 
 import numpy as np
 
+from funkrec.data.baskets import basket_starts
+from funkrec.data.histories import Histories
 from funkrec.data.sequences import Sequences, later_entries
 from funkrec.data.trainset import Trainset
+from funkrec.linalg.csr import CSR
 from funkrec.signals.base import Learnt, Signal
-from funkrec.signals.log import Log
+from funkrec.signals.log import Delta, Log
 
-PRIOR_WEIGHTS = np.array([0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0])
+PLAIN_FEATURES = 9  # that need no baskets
+PRIOR_WEIGHTS = np.eye(PLAIN_FEATURES)[1]
+# The half-lives of the fading counts: in the user's baskets, and in the time of the latest events.
+BASKET_HALF_LIVES = 3.0, 24.0
+TIME_HALF_LIVES = 1.0, 6.0
+LEAST_COUNT = 0.2  # added to a fading count
+MOST_FEATURES = PLAIN_FEATURES + 3 + len(BASKET_HALF_LIVES) + len(TIME_HALF_LIVES)
 
 
 class Repeats(Signal):
     """Favours what a user chose often or lately. It counts only with `exclude_seen=False`."""
 
     name = "repeats"
-    _reads_events: ClassVar = False
 
     def learn(self, log: Log) -> Learnt:
-        """It has only weights, which the blend learns."""
-        return Learnt()
+        """The blend learns its weights. It keeps how often each item is chosen by one user."""
+        if log.trainset.baskets is None:
+            return Learnt()
+        baskets = log.trainset.baskets.whole.matrix.column_counts()
+        users = np.minimum(log.trainset.item_counts.whole, baskets)
+        return Learnt(totals=np.log((baskets + 2) / (users + 2)))
+
+    def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
+        return learnt
+
+
+def prior_repeat_weights(learnt: Learnt) -> np.ndarray:
+    """With baskets, it is their number that counts, and not a weight such as a quantity."""
+    return PRIOR_WEIGHTS if learnt.totals is None else np.eye(MOST_FEATURES)[PLAIN_FEATURES]
 
 
 def repeat_features(
     histories: Sequences, staleness: np.ndarray | None, trainset: Trainset
 ) -> np.ndarray:
-    """For each liked entry: 1, how often and how long ago it was chosen, and among how many.
+    """For each entry: 1, its weight, how long ago it was chosen, and among how many.
 
-    Then come whether it is the last, how much its user and its item repeat, and its popularity.
+    Then come whether it is the last, how much its user and its item weigh, and its popularity.
     """
     rows, lengths = histories.preferences, histories.lengths
-    features = np.zeros((len(PRIOR_WEIGHTS), rows.size))
+    features = np.zeros((PLAIN_FEATURES, rows.size))
     features[0], features[1] = 1, np.log(np.maximum(histories.weights, 1))
     if staleness is not None:
         features[2] = staleness
     if histories.is_ordered:
         features[3] = 1 / (1 + later_entries(rows))
         features[5] = features[3] == 1
-    features[4] = np.log(np.repeat(lengths, lengths) / 10)
-    users = rows.rows_at()
+    features[4] = np.repeat(np.log(lengths.clip(1) / 10), lengths)
+    users = np.repeat(np.arange(rows.height), lengths)
     features[6] = (np.bincount(users, features[1], rows.height) / lengths.clip(1))[users]
     if not trainset.has_values:
         features[7] = trainset.item_means(rows.columns) - trainset.mean_rating
     features[8] = np.log1p(trainset.item_counts[rows.columns])
-    return features * (rows.values > 0)
+    return features
+
+
+class Visits(NamedTuple):
+    """Each time that some users chose one of the entries of their histories."""
+
+    entries: np.ndarray
+    counts: np.ndarray | float
+    later_baskets: np.ndarray
+    ages: np.ndarray | None  # from the user's last event
+
+    @classmethod
+    def of(cls, baskets: Histories, histories: Histories) -> "Visits":
+        """The entries are counted with each history's oldest first."""
+        rows, matrix, lengths = baskets.matrix, histories.matrix, baskets.matrix.row_counts()
+        users = np.repeat(np.arange(rows.height, dtype=np.int32), lengths)
+        entries = matrix.locate(users, rows.columns).clip(0)
+        if histories.steps is not None:
+            entries = matrix.offsets[users] + histories.steps[entries]
+        numbers, lasts = basket_starts(rows, baskets.times).cumsum(), rows.offsets[1:][users] - 1
+        ages = None if baskets.times is None else (baskets.times[lasts] - baskets.times).clip(0)
+        return cls(entries, 1.0, numbers[lasts] - numbers, ages)
+
+    @classmethod
+    def guessed(cls, histories: Sequences) -> "Visits":
+        """Without baskets, each entry is one of its own, and its weight counts its events."""
+        rows = histories.preferences
+        later = later_entries(rows) if histories.is_ordered else np.zeros(rows.size)
+        return cls(np.arange(rows.size), np.maximum(histories.weights, 1), later, None)
+
+
+def basket_features(
+    rows: CSR, visits: Visits, horizon: float | None, item_rates: np.ndarray
+) -> np.ndarray:
+    """For each entry: its baskets, how much its user and its item repeat, and fading counts."""
+    fadings = [visits.later_baskets / -half_life for half_life in BASKET_HALF_LIVES]
+    has_ages = horizon and visits.ages is not None
+    ages = visits.ages / horizon if has_ages else np.zeros(len(visits.entries))  # type: ignore[operator]
+    fadings += [ages / -half_life for half_life in TIME_HALF_LIVES]
+
+    def summed(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(visits.entries, visits.counts * weights, rows.size)
+
+    features, lengths = np.empty((MOST_FEATURES - PLAIN_FEATURES, rows.size)), rows.row_counts()
+    features[0] = np.log(np.maximum(summed(np.ones(len(visits.entries))), 1))
+    users = np.repeat(np.arange(rows.height), lengths)
+    features[1] = (np.bincount(users, features[0], rows.height) / lengths.clip(1))[users]
+    features[2] = item_rates
+    for line, fading in zip(features[3:], fadings, strict=True):
+        np.log(summed(np.exp2(fading)) + LEAST_COUNT, out=line)
+    return features

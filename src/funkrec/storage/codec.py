@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import numpy as np
 
 from funkrec.core.hints import hints_of
-from funkrec.data.histories import Histories, RepeatedEvents, Seen
+from funkrec.data.histories import BasketLog, Histories, RepeatedEvents, Seen
 from funkrec.data.ids import Texts
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR
@@ -79,7 +79,7 @@ class Decoder:
             return Rows(node, self.guards.pop(id(node), None))
         if kind is SparseRows:
             return SparseRows.of(self.build(node, CSR))
-        if kind in (Seen, RepeatedEvents):
+        if kind in (Seen, RepeatedEvents, BasketLog):
             return self._seen(node, kind)
         if isinstance(node, np.ndarray):
             self.guards.pop(id(node), lambda: None)()
@@ -103,8 +103,9 @@ class Decoder:
         return self.build(node, kind)
 
     def build(self, node: dict[str, Any], kind: Any) -> Any:
-        """An object from the trees of its arguments."""
-        value = kind(**{k: self.decode(node[k], one, k) for k, one in hints_of(kind).items()})
+        """An object from the trees of its arguments. An older file may lack an optional one."""
+        hints = {name: hint for name, hint in hints_of(kind).items() if name in node}
+        value = kind(**{name: self.decode(node[name], hint, name) for name, hint in hints.items()})
         if isinstance(value, CSR):
             value.check()
         return value

@@ -32,12 +32,12 @@ from funkrec.storage.archive import (
 from funkrec.storage.atomic import PathLike, flush_to_disk
 from funkrec.storage.codec import Decoder, to_tree
 
-TEST = "test"
+TEST, SHOWN = "test", "shown"  # folders that are stores themselves
 # The files of a store besides its blocks: an element per pair, and then an element per event.
 PAIR_ARRAYS = {"items": np.int32, "values": np.float32, "times": np.float64}
 ARRAYS = PAIR_ARRAYS | {f"event_{name}": dtype for name, dtype in EVENT_ARRAYS.items()}
 SETTINGS = "has_values", "is_scale_declared", "repeats", "merged_repeats"
-OWN_NAMES = {INDEX, TEST, "blocks.bin", *(f"{name}.bin" for name in ARRAYS)}
+OWN_NAMES = {INDEX, TEST, SHOWN, "blocks.bin", *(f"{name}.bin" for name in ARRAYS)}
 
 
 class Store(Ratings):
@@ -81,6 +81,8 @@ class Store(Ratings):
         self.test = (
             Store(self.path / TEST, index["test_fingerprint"]) if index["has_test"] else None
         )
+        if "shown_fingerprint" in index:
+            self.shown = Store(self.path / SHOWN, index["shown_fingerprint"])
 
     def _map(self, name: str, dtype: Any, size: int) -> np.ndarray:
         path = self.path / f"{name}.bin"
@@ -116,6 +118,10 @@ class Store(Ratings):
             if low < 0 or high >= len(known):
                 raise DamageError(f"{self.path} is damaged: its events point outside its ids")
         return Events(self.user_vocabulary, self.item_vocabulary, **arrays)
+
+    @property
+    def has_sessions(self) -> bool:
+        return "event_sessions" in self._arrays
 
     def __len__(self) -> int:
         return self._rows.size
@@ -228,6 +234,9 @@ def write_store(
     }
     if test is not None:
         write_store(test, folder / TEST, None, allocate, threads)
+    if ratings.shown is not None:
+        index["shown_fingerprint"] = ratings.shown.fingerprint()
+        write_store(ratings.shown, folder / SHOWN, None, allocate, threads)
     for path in folder.glob("*.bin"):
         flush_to_disk(path)
     write_archive(folder / INDEX, "store", index)

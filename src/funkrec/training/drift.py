@@ -52,6 +52,19 @@ class Drift:
     def beyond_present(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self.at(users, times) - self.at_present(users)
 
+    def without_unused(self) -> "Drift":
+        """Without the times that are in no user's span."""
+        starts, stops = self.spans.whole.clip(0, len(self.times)).T
+        offsets = offsets_of(lengths := np.maximum(stops - starts, 0))
+        places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        spans = Rows[np.int64](np.column_stack([offsets[:-1], offsets[1:]]))
+        # A file holds no empty array, so an unused last place stays.
+        times, weights = (
+            np.append(self.times[places], self.now),
+            np.pad(self.weights[places], (0, 1)),
+        )
+        return replace(self, spans=spans, times=times, weights=weights)
+
     def fading_from(self, presents: np.ndarray) -> "Drift":
         """For users of whom only the drift at present is known."""
         spans = Rows[np.int64](np.arange(len(presents))[:, None] + [0, 1])

@@ -9,6 +9,7 @@ from funkrec.data.tables.cells import GAP
 from funkrec.data.tables.names import (
     TITLE_NAMES,
     WEAK_RATING_NAMES,
+    is_session,
     is_unnamed,
     role_of,
     simplified,
@@ -50,7 +51,7 @@ def is_ratings_header(row: list[str], given: dict[str, Column]) -> bool:
         roles |= {"item" for cell in row if simplified(cell) in {*TITLE_NAMES, "id"}}
     if any(map(NUMBER.fullmatch, row)):
         roles -= {"weight", "event"}  # a row of data may well say "view" or "play"
-    elif given["user"] is False and "item" in roles:
+    elif "item" in roles and (given["user"] is False or any(map(is_session, row))):
         return True
     starts_with_user = len(row[0]) > 1 and role_of(row[0]) == "user" and any(row[1:])
     return (
@@ -187,14 +188,17 @@ class ByName:
 
     def find(self) -> dict[str, int]:
         for role in self.wanted:
-            if role != "time":
+            if role not in ("time", "session"):
                 self._find_named(role)
+        self._find_session()
         self._find_time()
         self._find_title()
         self._check_amount()
         self._find_last_id()
         missing: list[str] = [role for role in ("user", "item", "event") if self._lacks(role)]
-        if missing == ["user"] and not self.rivals and self._is_one_persons():
+        if missing == ["user"] and "session" in self.found and not self._unknown():
+            missing = []  # each session is a user
+        elif missing == ["user"] and not self.rivals and self._is_one_persons():
             warn("there is no user column, so all rows were read as one person's")
             missing = []
         # Beside other columns, a missing rating column more likely has an unusual name.
@@ -220,7 +224,13 @@ class ByName:
         ]
         if "rating" in missing:
             sentences.append(f"If there are no ratings, {WITHOUT_RATINGS}")
-        if "user" in missing:
+        if "user" in missing and "session" in self.found:
+            name = self.header[self.found["session"]]
+            sentences.append(
+                f'If the sessions have no users, give user=False, session="{name}" (--no-users '
+                f"--session-column {name})"
+            )
+        elif "user" in missing:
             sentences.append(HOW_TO_READ_ONE_PERSON)
         if missing:
             sentences.append('A matrix with a column per item needs layout="wide" (--layout wide)')
@@ -263,6 +273,17 @@ class ByName:
         return 2 * sum(bool(re.fullmatch(r"\W*\d[-+\d\s.,'eE]*\W*", cell)) for cell in cells) > len(
             cells
         )
+
+    def _find_session(self) -> None:
+        if not self._lacks("session"):
+            return
+        named = [place for place in self._free() if is_session(self.header[place])]
+        with_id = [place for place in named if self.header[place].lower().endswith("id")]
+        if len(fitting := with_id or named) > 1:
+            names = " and ".join(repr(self.header[place]) for place in fitting)
+            warn(f"both {names} could be the session, so neither is: {_how_to_name('session')}")
+        else:
+            self._take("session", fitting)
 
     def _find_time(self) -> None:
         partitions = range(len(self.own), self.source.width)

@@ -13,6 +13,7 @@ from funkrec.data.tables import cells
 from funkrec.data.tables.names import is_unnamed, role_of
 from funkrec.data.tables.source import FIRST_ROWS, Piece, Source
 
+PIECE_ROWS = 1 << 18
 CATEGORY_TYPES = "categor", "enum", "dictionary"  # as pandas, Polars and Arrow name them
 
 
@@ -43,6 +44,24 @@ def frame_source(frame: Any, *, starts_with_labels: bool = False) -> Source:
     source = Source(list(map(str, names)), len(names), first_rows_of(heads), iter([piece]))
     source.categorical = _categorical([getattr(column, "dtype", "") for column in columns])
     return source
+
+
+def stream_source(stream: Any, starts_with_labels: bool) -> Source:
+    """From an Arrow reader, which is read only as its pieces are asked for."""
+    reader = pa.RecordBatchReader.from_stream(stream)
+
+    def tables() -> Iterator[pa.Table]:
+        batches, rows = [], 0
+        for batch in reader:  # a database may send a few rows at a time, or millions
+            for start in range(0, len(batch), PIECE_ROWS):
+                batches.append(batch[start : start + PIECE_ROWS])
+                if (rows := rows + len(batches[-1])) >= PIECE_ROWS:
+                    yield pa.Table.from_batches(batches)
+                    batches, rows = [], 0
+        if batches:
+            yield pa.Table.from_batches(batches)
+
+    return typed_source(reader.schema, tables(), 0, starts_with_labels)
 
 
 def _categorical(types: list[Any]) -> frozenset[int]:

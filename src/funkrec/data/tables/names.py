@@ -5,7 +5,8 @@ import re
 # These stand for the rating only where no other column could.
 WEAK_RATING_NAMES = ("r", "value", "vote")
 NAMES = {
-    "user": "user u uid customer cust reviewer member visitor reader profile account person client",
+    "user": "user u uid customer cust reviewer member visitor reader profile account person client "
+    "household shopper",
     "item": "item i iid movie film product book isbn asin parentasin song track artist anime game "
     "business article recipe joke sku stockcode const tconst",
     "rating": "rating score star overall rate grade " + " ".join(WEAK_RATING_NAMES),
@@ -16,6 +17,7 @@ NAMES = {
     "interaction interactiontype",
     "time": "time timestamp ts t date datetime ratedat createdat unixreviewtime ratingtimestamp",
 }
+SESSION_NAMES = r"(session|basket|order|invoice|cart|transaction|receipt)(no|nr|number|key)?"
 TITLE_NAMES = {"title", "name", "movietitle", "booktitle", "primarytitle"}
 ROLES = {name: role for role, names in NAMES.items() for name in names.split()}
 
@@ -32,6 +34,11 @@ def role_of(name: str) -> str | None:
     if role in ("weight", "event") and name.lower().endswith("id"):  # visit_id counts nothing
         return None
     return role or ("rating" if simple.endswith("rating") else None)
+
+
+def is_session(name: str) -> bool:
+    """Instacart's order_number counts each user's orders, and so names a basket too."""
+    return bool(re.fullmatch(SESSION_NAMES, simplified(name)))
 
 
 def is_unnamed(name: str) -> bool:

@@ -19,8 +19,9 @@ from funkrec.core.checks import MAX_RATING, check_choice
 from funkrec.core.errors import NoRowsError
 from funkrec.core.parallel import parallel_map, spans, thread_count
 from funkrec.data import kinds
-from funkrec.data.events import Events, Repeats
+from funkrec.data.events import EVENT_ARRAYS, Events, Repeats
 from funkrec.data.ids import Ids, is_arrow_text, is_text, parse_integers, to_arrow
+from funkrec.data.sessions import as_sessions
 from funkrec.data.tables import cells, layouts, times
 from funkrec.data.tables.columns import (
     Column,
@@ -43,7 +44,8 @@ from funkrec.data.values import Scale, as_values
 from funkrec.data.vocabulary import Vocabulary
 
 ID_TYPES = {None: None, int: int, str: str, "int": int, "str": str}
-ROLES = "user", "item", "rating", "weight", "time"
+ROLES = "user", "item", "rating", "weight", "time", "session", "shown"
+SHOWN = "shown"  # in the place of an event's weight
 ONE_PERSON = "me"  # the user of a table that has no user column
 
 
@@ -53,14 +55,16 @@ class Batch(NamedTuple):
     values: np.ndarray | None
     weights: np.ndarray | None
     times: np.ndarray | None
+    sessions: np.ndarray | None
+    is_shown: np.ndarray | None
     extras: dict[str, Any]  # further columns that a kind of reader asked for, by role
     skipped: Counter[str]
     has_numeric_times: bool = False  # which are still in their own unit
     lines: int = 0  # if each line is a user, and `users` counts them from 0
 
     def amounts(self) -> dict[str, np.ndarray]:
-        """Those of the values, weights and times that it has."""
-        named = {"values": self.values, "weights": self.weights, "times": self.times}
+        """Those of the arrays besides the ids that it has."""
+        named = {name: getattr(self, name) for name in list(EVENT_ARRAYS)[2:]}
         return {name: column for name, column in named.items() if column is not None}
 
 
@@ -88,7 +92,8 @@ class Reader(TableOptions):
     weight: Column = None
     event: Column = None
     time: Column = None
-    event_weights: Mapping[Any, float] | None = None
+    session: Column = None
+    event_weights: Mapping[Any, float | str] | None = None
     kind: kinds.Kind = None
     user_type: Any = None
     item_type: Any = None
@@ -114,6 +119,13 @@ class Reader(TableOptions):
             if self.layout != "long":
                 raise ValueError(f'the layout "{self.layout}" has no column of weights or events')
             self.rating = False
+        if is_given(self.session) and self.layout != "long":
+            raise ValueError(
+                f'the layout "{self.layout}" has no column of sessions. With layout="lists" and '
+                "user=False, each line is a basket"
+            )
+        if self.user is False and self.session is None:
+            self.session = False  # the rows are one person's
         if self.rating is False:
             self.kind = "weights"
         elif is_given(self.rating) or self.scale is not None:
@@ -128,6 +140,7 @@ class Reader(TableOptions):
             "weight": False if is_given(self.rating) else self.weight,
             "event": self.event if self.event_weights else False,
             "time": self.time,
+            "session": self.session,
         }
 
     def columns_in(self, source: Source) -> dict[str, Column]:
@@ -181,6 +194,8 @@ class Reader(TableOptions):
                 doubt_header(source)
             return self._list_columns(source) if self.layout == "lists" else {}
         found = find_columns(source, self.columns_in(source))
+        if "session" in found:
+            found.setdefault("user", found["session"])
         if self.kind == "ratings" and "weight" in found:
             found["rating"] = found.pop("weight")
         if "rating" in found and is_weak(header[found["rating"]]):
@@ -247,6 +262,8 @@ class Reader(TableOptions):
                 as_values(columns["rating"]) if "rating" in columns else None,
                 as_values(columns["weight"], "weight") if "weight" in columns else None,
                 columns.get("time"),
+                as_sessions(columns["session"]) if "session" in columns else None,
+                columns.get("shown"),
                 {role: column for role, column in columns.items() if role not in ROLES},
                 rows.skipped,
                 has_numeric_times,
@@ -287,11 +304,15 @@ class Reader(TableOptions):
 
     def _weigh_events(self, rows: Rows) -> None:
         listed = self.event_weights or {}
+        is_shown = np.array([weight == SHOWN for weight in listed.values()])
+        weights = [1 if weight == SHOWN else weight for weight in listed.values()]
         written = cells.trimmed(cells.as_text(rows.columns["event"]))
         places = pc.index_in(written, pa.array(list(map(str, listed)))).fill_null(-1).to_numpy()
+        if is_shown.any():
+            rows.columns["shown"] = is_shown[places]
         rows.convert(
             "event",
-            as_values(list(listed.values()), "event weight")[places],
+            as_values(weights, "event weight")[places],
             places < 0,
             "an unlisted type of event",
             lambda cell: (
@@ -328,8 +349,9 @@ class Reader(TableOptions):
             shapes.add(tuple(batch.amounts()))
             if len(shapes) > 1:
                 raise ValueError(
-                    "only some files have ratings, weights or times; rating=False "
-                    f"(--no-ratings) and weight=False (--no-weights) ignore the first two, and "
+                    "only some files have ratings, weights, sessions or times; rating=False "
+                    "(--no-ratings), weight=False (--no-weights) and session=False (--no-sessions) "
+                    "ignore the first three, and "
                     f"{times.HOW_TO_IGNORE}"
                 )
             if batch.has_numeric_times:

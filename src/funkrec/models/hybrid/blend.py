@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from funkrec.data.sequences import LowRatings
 from funkrec.signals import Delta, Learnt, Log, Signal
 from funkrec.signals.cooccurrence import typical_best
-from funkrec.signals.repeats import PRIOR_WEIGHTS
+from funkrec.signals.log import UserFeatures
+from funkrec.signals.repeats import MOST_FEATURES, PRIOR_WEIGHTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class Weights:
         numbers = [*self.coefficients.values(), np.array([*self.cold.values(), self.gain]), repeats]
         if not all(np.isfinite(one).all() for one in numbers):
             raise ValueError("the blend's weights are not all finite")
-        if not 0 < len(repeats) <= len(PRIOR_WEIGHTS):
+        if not 0 < len(repeats) <= MOST_FEATURES:
             raise ValueError("the blend has too many or too few weights for repeats")
 
 
@@ -111,3 +112,7 @@ class Blend:
     report: dict[str, Contribution] = field(default_factory=dict)  # by signal, and "together"
     left_out: dict[str, str] = field(default_factory=dict)  # why, by signal
     stale_share: float = 0.0  # of the pairs, that came since the signals were learnt from scratch
+    # For a user with a context: by whether they are "known", or "anonymous" and have nothing else.
+    context_weights: dict[str, Weights] = field(default_factory=dict)
+    audience_weights: Annotated[NDArray[np.float64] | None, None] = None
+    people: UserFeatures | None = None

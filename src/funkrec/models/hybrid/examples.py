@@ -11,7 +11,7 @@ from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import contains, values_at
 from funkrec.models.hybrid.scoring import Evidence, Scorer
 from funkrec.models.hybrid.softmax import Examples
-from funkrec.models.hybrid.terms import ModelTerms, Users
+from funkrec.models.hybrid.terms import ModelTerms, Users, sum_lines
 from funkrec.models.hybrid.validation import MOST_USERS, Holdout
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import MOST_SCORES
@@ -74,13 +74,13 @@ def validation_sets(
         few = np.arange(min(max(len(rows) // 4, ENOUGH_USERS), len(rows)), dtype=np.int32)
         histories = histories if log.is_ordered else histories.take(few).shuffled(random)
         short, wanted = histories.take(few, random.geometric(0.5, len(few))), wanted.take(few)
-        new = wanted.where(~np.isin(_keys(wanted), _keys(short.preferences)))
+        new = wanted.where(~np.isin(pair_keys(wanted), pair_keys(short.preferences)))
         visitors = evidence.users_with(replace(short, times=None), None)
         found.append(ValidationSet(kind, visitors, wanted, new, SHORTENED_SHARE))
     return [one for one in found if len(one.users)]
 
 
-def _keys(rows: CSR) -> np.ndarray:
+def pair_keys(rows: CSR) -> np.ndarray:
     return rows.rows_at().astype(np.int64) << 32 | rows.columns
 
 
@@ -102,22 +102,23 @@ def new_item_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
     )
 
 
-def repeat_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
+def repeat_examples(scorer: Scorer, prior: np.ndarray, chunk: ValidationSet) -> Examples:
     """The score and the repeat features of the best items, among which seen ones are favoured."""
     users, seen = chunk.users, chunk.users.histories.preferences
     features = scorer.evidence.repeat_features(users)
-    bonuses = seen.with_values(2 + features[1])
-    candidates, favoured = scorer.best(users, CANDIDATES, bonuses)
+    bonuses = seen.with_values(2 + sum_lines(features * prior[:, None]))
+    best, favoured = scorer.best(users, CANDIDATES, bonuses)
+    candidates, favoured = best.clip(0), np.where(best >= 0, favoured, np.float32(0))
     lines = [favoured - values_at(bonuses, candidates)]
     lines += [values_at(seen.with_values(values), candidates) for values in features]
-    hits, ones = contains(chunk.wanted, candidates), np.ones(len(users))
+    hits, ones = contains(chunk.wanted, candidates) & (best >= 0), np.ones(len(users))
     return Examples(
         np.stack(lines, axis=1),
         ones[:, None],
         hits,
         chunk.wanted.row_counts(),
         chunk.share * ones,
-        np.ones_like(hits),
+        best >= 0,
     )
 
 

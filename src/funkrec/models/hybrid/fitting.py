@@ -9,16 +9,27 @@ import numpy as np
 
 from funkrec.core.errors import warn
 from funkrec.core.progress import Progress
+from funkrec.data.basket_log import baskets_of
+from funkrec.data.histories import BasketLog
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
+from funkrec.linalg.rows import Rows
 from funkrec.models.funksvd import FunkSVD
+from funkrec.models.hybrid.audience import audience_weights
 from funkrec.models.hybrid.blend import Blend, Part, Settings
+from funkrec.models.hybrid.contexts import context_weights
 from funkrec.models.hybrid.examples import validation_sets
 from funkrec.models.hybrid.scoring import Evidence
-from funkrec.models.hybrid.validation import Holdout, hold_out, latest_start, why_order_misleads
+from funkrec.models.hybrid.validation import (
+    Holdout,
+    hold_out,
+    latest_start,
+    why_no_baskets,
+    why_order_misleads,
+)
 from funkrec.models.hybrid.weights import TASKS, Learner, prior_weights
 from funkrec.ranking.query import Task
-from funkrec.signals import Factors, Log, Signal
+from funkrec.signals import Factors, Log, People, Signal
 from funkrec.signals.cooccurrence import Cooccurrence
 
 HELD_IN_EPOCHS = 15
@@ -46,6 +57,10 @@ def fit_blend(
     Those use the checkpoint.
     """
     log, lacks, start = _with_usable_times(log, signals, are_asked_for, holdout)
+    if log.people is None:
+        lacks["people"] = "it needs a table of people"
+    if reason := why_no_baskets(log):
+        lacks["baskets"] = reason
     left_out = {}
     for signal in signals:
         reason = lacks.get(signal.needs or "")
@@ -66,7 +81,14 @@ def fit_blend(
         tasks = ["next"]  # without a clock, each user's last events stand for the latest
     horizon = None if start is None else (log.trainset.latest_time or 0) - start
     blend = Blend(
-        [], {}, Settings(), log.is_ordered, horizon, log.longest_history, left_out=left_out
+        [],
+        {},
+        Settings(),
+        log.is_ordered,
+        horizon,
+        log.longest_history,
+        left_out=left_out,
+        people=log.people if any(isinstance(one, People) for one in signals) else None,
     )
 
     with Progress("Blending", 2 * len(signals) + 2) as progress:
@@ -159,17 +181,24 @@ def with_learnt_weights(
 ) -> tuple[Blend, FunkSVD | None]:
     """Or without any, if too few users have events to hold out. Also gives the held-in factors."""
     assert log.ratings is not None
-    kept, held_out = hold_out(log.ratings, log, kinds, start, log.seed)
+    with_baskets = any(signal._reads_context for signal in signals)
+    kept, held_out, baskets = hold_out(log.ratings, log, kinds, start, with_baskets)
     has_history = kept.matrix.row_counts() > 0
     testable = [np.count_nonzero(one.row_counts() * has_history) for one in held_out.values()]
     if sum(testable) < FEWEST_USERS:
         return blend, None
     has_factors = any(isinstance(one, Factors) for one in signals)
     rest = _log_of(kept, log, has_factors, checkpoint)
-    evidence = Evidence(replace(blend, parts=parts_of(rest)), rest.trainset, rest.ranking_model)
+    held_in = replace(blend, parts=parts_of(rest), people=rest.people)
+    evidence = Evidence(held_in, rest.trainset, rest.ranking_model)
     learner = Learner(evidence, validation_sets(evidence, rest, held_out), tasks, log.threads)
     weights, report = learner.learn()
-    return replace(blend, weights=weights, report=report), rest.ranking_model
+    audience = audience_weights(evidence, held_out[kinds[0]], log.seed)
+    blend = replace(blend, weights=weights, report=report, audience_weights=audience)
+    if baskets is not None:
+        evidence = Evidence(held_in, rest.trainset, rest.ranking_model, has_context=True)
+        blend = replace(blend, context_weights=context_weights(evidence, rest, baskets))
+    return blend, rest.ranking_model
 
 
 def _log_of(ratings: Ratings, like: Log, has_factors: bool, checkpoint: str | None) -> Log:
@@ -179,6 +208,10 @@ def _log_of(ratings: Ratings, like: Log, has_factors: bool, checkpoint: str | No
         epochs = min(like.ranking_model.epochs, HELD_IN_EPOCHS)
         shorter = replace(like.ranking_model, epochs=epochs)
         stand_in = shorter._fitted(ratings, trainset, checkpoint=checkpoint)
-    return replace(
-        like, trainset=trainset, ratings=ratings, ranking_model=stand_in, is_held_in=True, built={}
-    )
+    if like.trainset.baskets is not None and (events := ratings.log()) is not None:
+        trainset = replace(trainset, baskets=BasketLog.of(baskets_of(events)))
+    if (people := like.people) is not None:
+        users = like.trainset.user_vocabulary.match(ratings.user_vocabulary)
+        people = replace(people, vectors=Rows(people.vectors[users]))
+    own: Any = {"ratings": ratings, "ranking_model": stand_in, "people": people}
+    return replace(like, trainset=trainset, is_held_in=True, built={}, **own)

@@ -10,8 +10,10 @@ import numpy as np
 
 from funkrec.core.checks import bytes_in, check_choice
 from funkrec.core.gpu import Device
-from funkrec.data.catalog import Catalog, check_catalog
+from funkrec.data.catalog import SUMMARY, Catalog, check_catalog
 from funkrec.data.changes import Changes
+from funkrec.data.encoding import FeatureRows, Projection
+from funkrec.data.histories import Histories
 from funkrec.data.ratings import Ratings
 from funkrec.data.table import Columns, Table
 from funkrec.data.trainset import Trainset
@@ -19,15 +21,20 @@ from funkrec.estimator import updating
 from funkrec.estimator.estimator import Traits
 from funkrec.estimator.model import TIE_BREAK, Model
 from funkrec.estimator.options import on_device, tunable
+from funkrec.linalg.csr import CSR
+from funkrec.linalg.rows import Rows
 from funkrec.models.content import ContentBased, Terms
 from funkrec.models.feature_svd import FeatureSVD
 from funkrec.models.funksvd import FunkSVD
+from funkrec.models.hybrid.audience import AudienceTerms
 from funkrec.models.hybrid.blend import Blend, Part
+from funkrec.models.hybrid.contexts import ANONYMOUS, KNOWN
 from funkrec.models.hybrid.fitting import continued, fit_blend, longest_history
 from funkrec.models.hybrid.scoring import Evidence, Scorer
-from funkrec.models.hybrid.terms import ModelTerms
-from funkrec.models.hybrid.updating import is_stale, needs_refit, renewed, updated
+from funkrec.models.hybrid.terms import ModelTerms, PeopleTerms
+from funkrec.models.hybrid.updating import is_stale, needs_refit, renewed, updated, with_features
 from funkrec.models.hybrid.validation import Holdout
+from funkrec.ranking.contexts import with_context
 from funkrec.ranking.filters import Filter
 from funkrec.ranking.index import QueryVectors
 from funkrec.ranking.query import Query
@@ -35,9 +42,13 @@ from funkrec.ranking.ranker import EVERY, Best, Items
 from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
 from funkrec.signals import DEFAULTS, Delta, Factors, Log, Popularity, Repeats, RP3beta, Signal
-from funkrec.signals.log import default_memory_limit
+from funkrec.signals.base import Need
+from funkrec.signals.log import UserFeatures, default_memory_limit
 from funkrec.signals.model import ModelSignal
 from funkrec.storage.atomic import PathLike
+
+USER_RANK = 256  # directions of the users' features that are kept, where they have as many
+FEWEST_FOR_FACTORS = 3  # users, below which an item's features say more of what it resembles
 
 
 @dataclass(frozen=True)
@@ -59,10 +70,11 @@ class Hybrid(Model):
 
     Args:
         catalog: adds the content signal, and items that nobody has touched. Predictions use it too.
-        people: user features, for predictions: what `read_people` gives or takes.
+        people: user features, as `read_people` gives or takes them. They add the people signal,
+            which also serves users without a history. Predictions use them too.
         signals: names, `Signal` objects and models. The names are walk, regression, follows,
-            low-pass, content, factors, popularity, trend and repeats. By default, all of those
-            that suit the data.
+            low-pass, content, people, factors, popularity, trend, repeats and basket. By default,
+            all of those that suit the data.
         holdout: learn the weights for one task only: on the `"latest"` events of all, on each
             user's `"last"` ones, or on `"random"` pairs. By default, one fit serves every task.
         rank: of `rating_model`, a `FeatureSVD`, and of `ranking_model`, a `FunkSVD`. For
@@ -100,6 +112,8 @@ class Hybrid(Model):
         for signal in self._signal_objects() if self.signals is not None else ():
             if signal.needs == "catalog" and self.catalog is None:
                 raise ValueError(f"the {signal.name} signal needs a catalog")
+            if signal.needs == "people" and self.people is None:
+                raise ValueError(f"the {signal.name} signal needs people=")
 
     def _signal_objects(self) -> list[Signal]:
         if self.signals is None:
@@ -178,7 +192,7 @@ class Hybrid(Model):
             return Parts(rating_model, fit_factors(None))
         log = self._log(ranking, ratings.times is not None, longest_history(self.trainset))
         blend, ranking_model = fit_blend(
-            replace(log, ratings=ratings),
+            replace(log, ratings=ratings, people=self._user_features()),
             self._signal_objects(),
             self.signals is not None,
             self.holdout,
@@ -186,6 +200,13 @@ class Hybrid(Model):
             inputs_for("ranking-1")["checkpoint"],
         )
         return Parts(rating_model, ranking_model, blend)
+
+    def _user_features(self) -> UserFeatures | None:
+        if self.people is None or not any(one.needs == "people" for one in self._signal_objects()):
+            return None
+        users = self.trainset.user_vocabulary
+        projection, vectors = Projection.of(self.people, users, USER_RANK, self.seed, self.threads)
+        return UserFeatures(projection, Rows(vectors))
 
     def _log(self, ranking_model: FunkSVD, is_ordered: bool, longest: float) -> Log:
         limit = default_memory_limit() if self.memory_limit is None else bytes_in(self.memory_limit)
@@ -203,7 +224,8 @@ class Hybrid(Model):
     def _log_for(self, parts: Parts) -> Log:
         blend = parts.learnt_blend
         assert blend is not None
-        return self._log(parts.ranking_model, blend.is_ordered, blend.longest_history)
+        log = self._log(parts.ranking_model, blend.is_ordered, blend.longest_history)
+        return replace(log, people=blend.people)
 
     @cached_property
     def _scorers(self) -> dict[str, Scorer]:
@@ -211,6 +233,49 @@ class Hybrid(Model):
         blend = self.state.learnt_blend
         evidence = Evidence(blend, self.trainset, self.state.ranking_model)
         return {task: Scorer(evidence, weights) for task, weights in blend.weights.items()}
+
+    @cached_property
+    def _context_scorers(self) -> dict[str, Scorer]:
+        blend = self.state.learnt_blend
+        evidence = Evidence(blend, self.trainset, self.state.ranking_model, has_context=True)
+        return {name: Scorer(evidence, weights) for name, weights in blend.context_weights.items()}
+
+    def _in_context(
+        self, query: Query, context: CSR, rank_by: str
+    ) -> list[tuple[np.ndarray, Query]]:
+        blend = self.state.learnt_blend
+        if rank_by != "relevance" or blend is None or not blend.context_weights:
+            return super()._in_context(query, context, rank_by)
+        if (has_history := query.lengths > 0).all():
+            return [(np.arange(len(query)), query._in_context(KNOWN, context))]
+        groups = []
+        if len(lines := np.flatnonzero(has_history).astype(np.int32)):
+            groups.append((lines, query.take(lines)._in_context(KNOWN, context.take(lines))))
+        lines = np.flatnonzero(~has_history).astype(np.int32)
+        nobody = Histories(context.take(np.full(len(lines), -1, np.int32)), None, lines[:0])
+        histories = with_context(nobody, context.take(lines), self.trainset)
+        return [*groups, (lines, Query(self.trainset, histories, ANONYMOUS, context.take(lines)))]
+
+    def _gives_log_odds(self, rank_by: str) -> bool:
+        return rank_by == "relevance" and self.state.learnt_blend is not None
+
+    def _leanings(self, users: np.ndarray, items: Items) -> np.ndarray | None:
+        if self.state.learnt_blend is None:
+            return None
+        found = self._scorer(None).evidence.of_kind(PeopleTerms)
+        return found[0][0].leanings(users, items) if found and users.max() >= 0 else None
+
+    def _audience_scores(self, items: np.ndarray, users: np.ndarray) -> np.ndarray:
+        if self.state.learnt_blend is None:
+            return self.state.ranking_model._audience_scores(items, users)
+        if 4 * len(users) < self.trainset.shape[0]:
+            return AudienceTerms(self._scorer(None).evidence, users).scores(items)
+        return self._audience_terms.scores(items).take(users, axis=1)
+
+    @cached_property
+    def _audience_terms(self) -> AudienceTerms:
+        everyone = np.arange(self.trainset.shape[0], dtype=np.int32)
+        return AudienceTerms(self._scorer(None).evidence, everyone)
 
     @property
     def _tasks(self) -> list[str]:
@@ -230,6 +295,8 @@ class Hybrid(Model):
         return tasks[0]
 
     def _scorer(self, task: str | None) -> Scorer:
+        if task in (KNOWN, ANONYMOUS):
+            return self._context_scorers[task]
         return self._scorers[task or self._tasks[0]]
 
     @cached_property
@@ -290,6 +357,9 @@ class Hybrid(Model):
             notes = {part.signal.name: "" for part in blend.parts}
             if Repeats.name in notes:
                 notes[str(Repeats.name)] = "counts only with exclude_seen=False"
+            for part in blend.parts:
+                if part.signal._reads_context:
+                    notes[part.signal.name] = "counts only with context="
             notes |= {name: f"off: {reason}" for name, reason in blend.left_out.items()}
             notes["together"] = f'for the task "{next(iter(blend.weights))}"'
         notes.setdefault("together", "")
@@ -314,6 +384,9 @@ class Hybrid(Model):
         if "state" in vars(self):
             part = self.state.rating_model
             options["people"] = part and part._stored_params()["people"]
+            if not part and (blend := self.state.learnt_blend) and blend.people:
+                vectors = {SUMMARY: blend.people.vectors.whole}
+                options["people"] = Catalog(self.trainset.user_vocabulary, {}, {}, vectors=vectors)
         return options
 
     def _for_sharing(self, trainset: Trainset | None = None) -> Self:
@@ -349,11 +422,23 @@ class Hybrid(Model):
     def item_vectors(self) -> np.ndarray:
         return self.state.ranking_model.item_vectors()
 
-    def _nearest_items(self, items: np.ndarray, n: int) -> Best:
-        """An item that nobody has touched has no factors, and goes by its features."""
-        nearest, cosines = super()._nearest_items(items, n)
-        if self.catalog is not None and (is_cold := self.trainset.item_counts[items] == 0).any():
-            nearest[is_cold], cosines[is_cold] = self._by_content._nearest_items(items[is_cold], n)
+    def _trust_in_items(self) -> np.ndarray:
+        return self.state.ranking_model._trust_in_items()
+
+    def _nearest_items(self, items: np.ndarray, n: int, is_allowed: np.ndarray | None) -> Best:
+        """An item that hardly anyone has touched goes by its features, if it has any."""
+        nearest, cosines = super()._nearest_items(items, n, is_allowed)
+        if (
+            self.catalog is None
+            or self.trainset.item_counts[items].min(initial=FEWEST_FOR_FACTORS)
+            >= FEWEST_FOR_FACTORS
+        ):
+            return nearest, cosines
+        is_cold = self.trainset.item_counts[items] < FEWEST_FOR_FACTORS
+        is_cold &= self._by_content.state.features.row_counts()[items] > 0
+        if is_cold.any():
+            found = self._by_content._nearest_items(items[is_cold], n, is_allowed)
+            nearest[is_cold], cosines[is_cold] = found
         return nearest, cosines
 
     @cached_property
@@ -362,14 +447,30 @@ class Hybrid(Model):
         terms = Terms.of(self.catalog, self.trainset)
         return ContentBased(self.catalog, threads=self.threads)._with_state(terms, self.trainset)
 
-    def update(self, ratings: Ratings) -> Self:
+    def update(
+        self, ratings: Ratings | None = None, *, catalog: Any = None, people: Any = None
+    ) -> Self:
         """Take in new users, items and events. Changes this model.
 
         Every signal takes them in at their own times. Whenever updates have changed a per cent or
         two of the pairs, that update also learns the blend again, which takes up to a fit's time.
+
+        Args:
+            ratings: further ratings or events.
+            catalog, people: new or changed rows of the tables that the model was fitted with.
         """
-        updating.update(self, ratings)
+        updating.update(self, ratings, catalog, people)
         return self
+
+    def _state_with_features(self, people: FeatureRows | None, items: FeatureRows | None) -> Parts:
+        parts = self.state
+        if (part := parts.rating_model) is not None:
+            part = replace(part, catalog=self.catalog, people=self.people)
+            part = part._with_state(parts.rating_model.state, self.trainset)
+            part = part._with_state(part._state_with_features(people, items))
+        if (blend := parts.learnt_blend) is not None:
+            blend = with_features(blend, self._log_for(parts), people, items)
+        return replace(parts, rating_model=part, learnt_blend=blend)
 
     def _state_after(self, changes: Changes, earlier: Trainset) -> Parts:
         def after(model: Any) -> Any:
@@ -416,7 +517,7 @@ class Hybrid(Model):
 
 def _as_signal(given: object) -> Signal:
     if isinstance(given, Signal):
-        check_choice(f"{given.name}.needs", given.needs, [None, "order", "clock", "catalog"])
+        check_choice(f"{given.name}.needs", given.needs, [None, *get_args(Need)])
         return given
     if isinstance(given, Model):
         return ModelSignal(model=replace(given))

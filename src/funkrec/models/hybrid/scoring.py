@@ -31,7 +31,7 @@ from funkrec.ranking.ranker import EVERY, Best, Items, select_best
 from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
 from funkrec.ranking.sparse_search import ItemSummaries, SparseSearch
-from funkrec.signals.repeats import repeat_features
+from funkrec.signals.repeats import Repeats, Visits, basket_features, repeat_features
 
 CONTEXTS = 4
 
@@ -41,10 +41,20 @@ Kind = TypeVar("Kind", bound=Terms)
 class Evidence:
     """The terms of a blend's signals, without their weights. It serves every task."""
 
-    def __init__(self, blend: Blend, trainset: Trainset, ranking_model: Model | None) -> None:
+    def __init__(
+        self,
+        blend: Blend,
+        trainset: Trainset,
+        ranking_model: Model | None,
+        has_context: bool = False,
+    ) -> None:
         self.blend, self.trainset, self.ranking_model = blend, trainset, ranking_model
         self.decays = blend.settings.decays[: None if blend.is_ordered else 1]
-        self.terms = terms_of(blend.parts, len(self.decays), ranking_model)
+        parts = [part for part in blend.parts if has_context or not part.signal._reads_context]
+        if has_context:  # a model may know only the users that it was fitted on
+            parts = [part for part in parts if part.learnt.model is None]
+        self.terms = terms_of(parts, len(self.decays), ranking_model, blend.people)
+        self.repeats = next((one.learnt for one in parts if isinstance(one.signal, Repeats)), None)
         self.names = [name for terms in self.terms for name in terms.names]
         counts = [terms.count for terms in self.terms]
         stops = np.cumsum(counts).tolist()
@@ -78,7 +88,15 @@ class Evidence:
         return ItemSummaries(self.index)
 
     def users_of(self, query: Query) -> Users:
-        return self.users_with(Sequences.of(query.histories, self.trainset), query)
+        users = self.users_with(Sequences.of(query.histories, self.trainset), query)
+        return users if query._context is None else self.in_context(users, query._context)
+
+    def in_context(self, users: Users, context: CSR) -> Users:
+        """A fuller cart says more, though not in proportion."""
+        lengths = context.row_counts()
+        rows = context.with_values(np.repeat(np.sqrt(lengths), lengths))
+        own = Sequences(rows, context.values, None, is_ordered=True)
+        return replace(users, context=Users(own, self.decays, None))
 
     def users_with(self, histories: Sequences, query: Query | None) -> Users:
         if self.trainset.has_values:
@@ -105,9 +123,21 @@ class Evidence:
         return contexts.T
 
     def repeat_features(self, users: Users) -> np.ndarray:
-        return repeat_features(
-            users.histories, self.staleness(users.histories.times), self.trainset
-        )
+        """A line for each feature, and a column for each entry. Those of a dislike are 0."""
+        histories, rows = users.histories, users.histories.preferences
+        features = repeat_features(histories, self.staleness(histories.times), self.trainset)
+        if self.repeats is not None and self.repeats.totals is not None:
+            rates = self.repeats.totals[rows.columns][:, 0]
+            further = basket_features(rows, visits_of(users), self.blend.horizon, rates)
+            features = np.concatenate([features, further])
+        return features if rows.values.min(initial=1) > 0 else features * (rows.values > 0)
+
+
+def visits_of(users: Users) -> Visits:
+    baskets = None if users.query is None else users.query._baskets
+    if users.query is None or baskets is None:
+        return Visits.guessed(users.histories)
+    return Visits.of(baskets, users.query.histories)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +166,7 @@ class Scorer:
         """A line for each term, and a column for each user."""
         evidence, lengths = self.evidence, users.histories.lengths
         weights = weights_in(evidence.contexts(users), self.coefficients, evidence.is_free)
-        if are_new:
+        if are_new and users.context is None:
             # What a new user has just picked is what they want now, however rare it is.
             damping = evidence.blend.settings.general_damping / lengths.clip(1) ** 2
             weights[evidence.is_general] *= (1 - damping).astype(np.float32)
@@ -149,8 +179,12 @@ class Scorer:
         return Search(self.index, device, lambda: evidence.summaries)
 
     def query_vectors(self, query: Query, of_seen: bool) -> QueryVectors:
-        users = self.evidence.users_of(query)
-        return self._query_vectors(users, self.term_weights(users, query.users is None), of_seen)
+        """They are kept with the query, since rules may search several times."""
+        if (found := query._prepared.get((self, of_seen))) is None:
+            users = self.evidence.users_of(query)
+            weights = self.term_weights(users, query.users is None)
+            found = query._prepared[self, of_seen] = self._query_vectors(users, weights, of_seen)
+        return found
 
     def _query_vectors(
         self, users: Users, weights: np.ndarray, of_seen: bool = True
@@ -172,9 +206,9 @@ class Scorer:
         return QueryVectors(joined, np.zeros(len(users), np.float32), history_weights, bonuses)
 
     def _bonuses(self, users: Users) -> np.ndarray:
-        weights = np.asarray(self.weights.repeats)[:, None]
-        features = self.evidence.repeat_features(users)[: len(weights)]  # older models have fewer
-        return sum_lines(features * weights).astype(np.float32)
+        features = self.evidence.repeat_features(users)
+        weights = np.asarray(self.weights.repeats)[: len(features), None]  # older models have fewer
+        return sum_lines(features[: len(weights)] * weights).astype(np.float32)
 
     def score(self, users: Users, items: Items = EVERY, *, are_new: bool = False) -> np.ndarray:
         weights = self.term_weights(users, are_new)
@@ -191,7 +225,10 @@ class Scorer:
             scores[seen.rows_at(), seen.columns] += -np.inf if bonuses is None else bonuses.values
             return select_best(scores.__getitem__, len(users), self.index.width, n, 1)
         vectors = self._query_vectors(users, self.term_weights(users, False), of_seen=False)
-        hidden = [(seen, np.arange(len(users), dtype=np.int32))] if bonuses is None else []
+        rows = [seen] if bonuses is None else []
+        if users.context is not None:
+            rows.append(users.context.histories.preferences)
+        hidden = [(one, np.arange(len(users), dtype=np.int32)) for one in rows]
         search = SparseSearch(self.index, self.evidence.summaries)
         return search.best_of_batch(vectors._replace(bonuses=bonuses), n, hidden)
 

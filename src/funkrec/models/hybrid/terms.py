@@ -10,14 +10,17 @@ from funkrec import kernels
 from funkrec.data.sequences import Sequences, later_entries
 from funkrec.estimator.model import Model
 from funkrec.linalg.csr import CSR
+from funkrec.linalg.panels import ItemRows
 from funkrec.linalg.products import add_product, one_by_one, products_at, times_rows
 from funkrec.linalg.rows import Rows
 from funkrec.models.hybrid.blend import Part
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Items
-from funkrec.signals import Factors
+from funkrec.signals import Factors, People
 from funkrec.signals.factors import UserFactors
+from funkrec.signals.log import UserFeatures
 
+LEAST_LEANING = 0.05  # a regression may predict a negative share
 MOST_MODEL_SCORE = 1e6  # in units of its spread
 
 # What a term adds for one user and one item: through each past item, and apart from those.
@@ -43,14 +46,16 @@ class Users:
 
     histories: Sequences
     decays: tuple[float, ...]
-    query: Query | None  # only a model that serves as a signal needs it
+    query: Query | None  # None for histories that no user has as a whole
+    context: "Users | None" = None  # with what is in their carts for histories
 
     def __len__(self) -> int:
         return len(self.histories)
 
     def take(self, rows: np.ndarray) -> "Users":
         query = None if self.query is None else self.query.take(rows)
-        return Users(self.histories.take(rows), self.decays, query)
+        context = None if self.context is None else self.context.take(rows)
+        return Users(self.histories.take(rows), self.decays, query, context)
 
     @cached_property
     def profiles(self) -> np.ndarray:
@@ -119,6 +124,18 @@ class MatrixTerms(Terms):
         return self._sums(entries, np.array([item], np.int32))[:, 0].astype(float), None
 
 
+class ContextTerms(MatrixTerms):
+    """The same, from the items of the context."""
+
+    def history_weights(self, users: Users, weights: np.ndarray) -> list[CSR]:
+        assert users.context is not None
+        return super().history_weights(users.context, weights)
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        assert users.context is not None
+        return super().features(users.context, candidates)
+
+
 class VectorTerms(Terms):
     """Dot products of a vector for each user with the `rows` of the items."""
 
@@ -174,6 +191,51 @@ class FactorTerms(VectorTerms):
         return weights.item() * slopes * rows.values, weights.item() * rest
 
 
+class PeopleTerms(VectorTerms):
+    form, prior = "features", 0.3
+
+    def __init__(self, part: Part, people: UserFeatures) -> None:
+        super().__init__(part, 1)
+        assert part.learnt.totals is not None
+        self._totals, self._people = part.learnt.totals, people.vectors
+        if self._totals.shape[1] != self._people.shape[1] + 1:
+            raise ValueError("the model is damaged: its users' features do not fit their weights")
+        base = self._totals.from_base(_without_last_column)
+        self.rows = base.grown(len(self._totals))
+
+    def _of(self, users: np.ndarray) -> np.ndarray:
+        return self._people[users] * (users >= 0)[:, None]
+
+    def _own(self, users: Users) -> np.ndarray:
+        if users.query is None or users.query.users is None:
+            return np.zeros((len(users), self.rows.shape[1]), np.float32)
+        return self._of(users.query.users)
+
+    def vectors(self, users: Users, weights: np.ndarray) -> np.ndarray:
+        return self._own(users) * weights.T
+
+    def features(self, users: Users, candidates: np.ndarray) -> list[np.ndarray]:
+        return self._products([self._own(users)], candidates)
+
+    def amounts(self, user: Users, weights: np.ndarray, item: int) -> Amounts:
+        return None, float(self.vectors(user, weights)[0] @ self.rows[np.array([item])][0])
+
+    def leanings(self, users: np.ndarray, items: Items) -> np.ndarray:
+        """The logarithm of how much likelier than the average user these are to choose an item."""
+        roots, zeros = (
+            self._totals.whole[:, -1],
+            np.zeros(max(len(users), len(self.rows)), np.float32),
+        )
+        dots = ItemRows(self.rows).scores(
+            self._of(users), zeros[: len(users)], zeros[: len(roots)], items
+        )
+        return np.log(np.maximum(1 + dots / roots[items].clip(1e-30), LEAST_LEANING))
+
+
+def _without_last_column(rows: np.ndarray) -> Rows:
+    return Rows(np.ascontiguousarray(rows[:, :-1]))
+
+
 class ScoreTerms(Terms):
     """Numbers that are the same for every user. Only their weights may be negative."""
 
@@ -213,19 +275,24 @@ class ModelTerms(Terms):
         return None, weights.item() * self.scores(user, np.array([item], np.int32)).item()
 
 
-def terms_of(parts: list[Part], profiles: int, ranking_model: Model | None) -> list[Terms]:
+def terms_of(
+    parts: list[Part], profiles: int, ranking_model: Model | None, people: UserFeatures | None
+) -> list[Terms]:
     """Those of the matrices come first, since they saturate together."""
     found: list[Terms] = []
     for part in parts:
         learnt = part.learnt
         if learnt.matrix is not None:
-            found.append(MatrixTerms(part, profiles))
+            kind = ContextTerms if part.signal._reads_context else MatrixTerms
+            found.append(kind(part, profiles))
         if learnt.embeddings is not None:
             found.append(EmbeddingTerms(part, profiles))
         if learnt.scores is not None:
             found.append(ScoreTerms(part, learnt.scores.whole))
         if learnt.model is not None:
             found.append(ModelTerms(part, 1))
+        if isinstance(part.signal, People) and people is not None:
+            found.append(PeopleTerms(part, people))
         if isinstance(part.signal, Factors):
             assert ranking_model is not None
             found.append(FactorTerms(part, ranking_model))

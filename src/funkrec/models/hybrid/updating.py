@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from funkrec.data.encoding import FeatureRows
 from funkrec.data.events import Events
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
+from funkrec.linalg.rows import Rows
 from funkrec.models.funksvd import FunkSVD
 from funkrec.models.hybrid.blend import Blend, Part
 from funkrec.models.hybrid.fitting import continued, with_learnt_weights
@@ -50,6 +52,22 @@ def updated(blend: Blend, log: Log, delta: Delta, pairs: int) -> Blend:
     return replace(blend, parts=parts)
 
 
+def with_features(
+    blend: Blend, log: Log, people: FeatureRows | None, items: FeatureRows | None
+) -> Blend:
+    """After an update of the users' or the items' features, which the log's catalogue has."""
+    if people is not None and (known := blend.people) is not None:
+        vectors = known.vectors.with_rows(people.rows, people.vectors(known.projection))
+        blend = replace(blend, people=replace(known, vectors=Rows(vectors.whole)))
+    if items is None:
+        return blend
+    parts = [
+        Part.of(part.signal, log) if part.signal.needs == "catalog" else part
+        for part in blend.parts
+    ]
+    return replace(blend, parts=parts)
+
+
 def renewed(blend: Blend, log: Log) -> tuple[Blend, FunkSVD]:
     """With all that is due learnt again, and its ranking model. The log's ids must be in order."""
     stale = is_stale(blend, log.trainset)
@@ -75,14 +93,17 @@ def _with_next_weights(blend: Blend, log: Log, start: float) -> tuple[Blend, Fun
         return [
             Part.of(part.signal, rest) if part.signal._reads_events else part
             for part in blend.parts
+            if not part.signal._reads_context
         ]
 
     later = replace(blend, horizon=(log.trainset.latest_time or 0) - start)
-    signals = [part.signal for part in blend.parts]
+    signals = [part.signal for part in blend.parts if not part.signal._reads_context]
     found, held_in = with_learnt_weights(
         later, log, ["latest", "last"], ["next"], start, signals, parts_of
     )
     weights = replace(found.weights["next"], repeats=blend.weights["next"].repeats)
+    # The pairs that a model keeps do not show repeats, so what rests on those stays.
+    found = replace(found, audience_weights=blend.audience_weights)
     return replace(found, weights=blend.weights | {"next": weights}), held_in
 
 

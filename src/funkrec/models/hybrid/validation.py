@@ -6,6 +6,7 @@ import numpy as np
 
 from funkrec.core.arrays import extremes
 from funkrec.core.parallel import spans
+from funkrec.data.baskets import basket_keys, basket_numbers, by_basket
 from funkrec.data.events import Events
 from funkrec.data.ratings import Ratings
 from funkrec.data.sequences import Sequences
@@ -16,6 +17,7 @@ Holdout = Literal["latest", "last", "random"]
 
 RECENT = 0.05  # the share of the events that count as the latest
 MOST_IN_ONE_MOMENT = 0.3  # of the events, for the last moment to be held out whole
+FEWEST_IN_BASKETS = 0.2  # of the events, for baskets to be worth a signal
 RANDOM_SHARE = 0.1  # of a user's pairs
 MOST_USERS = 12_000  # in one validation set
 MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb their order
@@ -24,6 +26,7 @@ MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb th
 class Split(NamedTuple):
     kept: Ratings  # with every user and item
     held_out: dict[Holdout, CSR]  # the items to find, in a row for each user
+    baskets: Events | None  # held-out events in whole baskets, if they were asked for
 
 
 def latest_start(log: Log) -> float | None:
@@ -56,10 +59,10 @@ def _numbers_each_history(log: Log) -> bool:
 
 
 def hold_out(
-    ratings: Ratings, log: Log, kinds: list[Holdout], start: float | None, seed: int
+    ratings: Ratings, log: Log, kinds: list[Holdout], start: float | None, with_baskets: bool
 ) -> Split:
     """Some kinds of events: those after `start`, the last of each user, and random pairs."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(log.seed)
     ratings = _sample(ratings, log.most_pairs, random)
     events, pairs = ratings.events, ratings.matrix
     users, times = events.user_indices, events.times
@@ -67,6 +70,9 @@ def hold_out(
     is_held = np.zeros(len(events), bool)
     if times is not None and start is not None and "latest" in kinds:
         is_held = masks["latest"] = times > start
+    in_baskets = masks.get("latest")
+    if with_baskets and in_baskets is None and (events.sessions is not None or "last" not in kinds):
+        is_held = in_baskets = _last_baskets(events, random)
     if times is not None and "last" in kinds:
         firsts, lasts = _lifetimes(users, times)
         is_free = firsts < lasts
@@ -90,7 +96,30 @@ def hold_out(
     held_out = {kind: wanted(mask) for kind, mask in masks.items()}
     kept = ratings._part(events.where(~is_held))
     kept.damping = log.trainset.damping
-    return Split(kept, held_out)
+    baskets = (
+        events.where(masks["last"] if in_baskets is None else in_baskets) if with_baskets else None
+    )
+    return Split(kept, held_out, baskets)
+
+
+def _last_baskets(events: Events, random: "np.random.Generator") -> np.ndarray:
+    """A mask of the last baskets of some of the users who have several."""
+    users, height = events.user_indices, len(events.user_vocabulary)
+    numbers, counts = basket_numbers(users, basket_keys(events), events.times, height)
+    several = np.flatnonzero(counts > 1)
+    chosen = random.permutation(several)[: min(len(several) // 3, MOST_FOR_GAPS)]
+    return np.isin(numbers, counts.cumsum()[chosen] - 1)
+
+
+def why_no_baskets(log: Log) -> str | None:
+    if log.trainset.baskets is not None:
+        kept = log.trainset.baskets.whole
+        sizes = by_basket(kept.matrix, kept.times).row_counts()
+        if len(sizes) < (1 + FEWEST_IN_BASKETS) * np.count_nonzero(kept.matrix.row_counts()):
+            return "hardly a user has two baskets, so each history serves as one"
+        if sizes[sizes > 1].sum() >= FEWEST_IN_BASKETS * kept.matrix.size:
+            return None
+    return "it needs sessions or baskets of several items"
 
 
 def _random_pairs(

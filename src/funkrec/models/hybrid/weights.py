@@ -1,6 +1,7 @@
 """A blend's weights for each task, from how it ranks the validation sets."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,7 @@ from funkrec.models.hybrid.softmax import FINE, ROUGH, Examples, fit_softmax, we
 from funkrec.models.hybrid.terms import ScoreTerms
 from funkrec.models.hybrid.validation import MOST_USERS, Holdout
 from funkrec.ranking.query import Task
-from funkrec.signals import Repeats
-from funkrec.signals.repeats import PRIOR_WEIGHTS
+from funkrec.signals.repeats import prior_repeat_weights
 
 FIRST_SHARE = 0.2  # of the examples from the recommendations under the prior
 FIRST_USERS = 600  # of each validation set, for the first weights
@@ -50,8 +50,9 @@ def prior_weights(evidence: Evidence, task: Task) -> Weights:
             first = 0 if is_off else terms.prior
             cold |= {} if is_off else dict(zip(terms.names, signal._cold_weights, strict=False))
         coefficients |= dict.fromkeys(terms.names, first * np.eye(CONTEXTS)[0])
-    has_repeats = any(isinstance(part.signal, Repeats) for part in evidence.blend.parts)
-    return Weights(coefficients, cold, 1.0, PRIOR_WEIGHTS if has_repeats else None)
+    return Weights(
+        coefficients, cold, 1.0, evidence.repeats and prior_repeat_weights(evidence.repeats)
+    )
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Learner:
     sets: list[ValidationSet]
     tasks: list[Task]  # with the default first
     threads: int | None
+    reports: bool = True
 
     def learn(self) -> tuple[dict[str, Weights], dict[str, Contribution]]:
         """Also returns what each signal gave for the first task."""
@@ -83,7 +85,7 @@ class Learner:
                 earlier = [part.scaled(FIRST_SHARE) for part in self._mix(task, first)]
                 both = earlier + self._mix(task, second)
                 weights[task] = self._fitted(prior, weights[task], both, FINE)
-            if any(map(len, second[0])):
+            if self.reports and any(map(len, second[0])):
                 report = self._report(priors[tasks[0]], weights[tasks[0]], second[0])
         for task, found in weights.items():
             if found.repeats is not None:
@@ -142,6 +144,7 @@ class Learner:
 
     def _repeat_weights(self, task: Task, weights: Weights) -> np.ndarray:
         """How seen items compete with new ones. The order of the new ones stays as it is."""
+        assert weights.repeats is not None
         scorer, chunks = Scorer(self.evidence, replace(weights, repeats=None)), []
         most = max(self._share(task, one) * one.share for one in self.sets)
         enough = np.clip(
@@ -153,10 +156,11 @@ class Learner:
             if (share := self._share(task, one)) and one.new.size < one.wanted.size:
                 users = max(int(enough * share * one.share / most), ENOUGH_USERS)
                 chunks += replace(one, share=share * one.share).chunks(users, self.evidence, False)
-        parts = parallel_map(lambda chunk: repeat_examples(scorer, chunk), chunks, self.threads)
+        examples_of = partial(repeat_examples, scorer, weights.repeats)
+        parts = parallel_map(examples_of, chunks, self.threads)
         if not any(part.hits.any() for part in parts):
-            return PRIOR_WEIGHTS
-        prior = np.append(1, PRIOR_WEIGHTS)[:, None], 1.0
+            return weights.repeats
+        prior = np.append(1, weights.repeats)[:, None], 1.0
         found, _ = fit_softmax(parts, prior, prior, np.ones(len(prior[0]), bool), 0, self.threads)
         # In the units of the first feature, which is the score.
         return found[1:, 0] / max(found[0, 0], 0.1)

@@ -1,0 +1,58 @@
+"""The weights for a user with a context, from held-out baskets that are cut in two."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from funkrec.data.basket_log import baskets_of
+from funkrec.data.baskets import by_basket
+from funkrec.data.events import Events
+from funkrec.data.sequences import Sequences, later_entries
+from funkrec.linalg.csr import CSR
+from funkrec.models.hybrid.blend import Weights
+from funkrec.models.hybrid.examples import ValidationSet
+from funkrec.models.hybrid.scoring import Evidence
+from funkrec.models.hybrid.weights import Learner
+from funkrec.ranking.query import Query
+from funkrec.signals import Log
+
+KNOWN, ANONYMOUS = "known", "anonymous"
+FEWEST_BASKETS = 30  # to learn on. With fewer, a context counts as the end of the history.
+MOST_BASKETS = 6000
+
+
+def context_weights(evidence: Evidence, log: Log, held_out: Events) -> dict[str, Weights]:
+    """The evidence and the log are without the held-out events."""
+    users, carts, rests = _halves(held_out, np.random.default_rng(log.seed))
+    known = np.flatnonzero(log.trainset.user_counts[users]).astype(np.int32)
+    if len(known) < FEWEST_BASKETS:
+        return {}
+
+    def learnt(one: ValidationSet) -> Weights:
+        return Learner(evidence, [one], ["next"], log.threads, reports=False).learn()[0]["next"]
+
+    alone = evidence.users_with(Sequences(carts, carts.values, None, is_ordered=True), None)
+    anonymous = learnt(ValidationSet("latest", evidence.in_context(alone, carts), rests, rests, 1))
+
+    users, carts, rests = users[known], carts.take(known), rests.take(known)
+    stored = evidence.users_with(log.histories_of(users), Query(log.trainset, users))
+    new = rests.where(log.trainset.history.locate(users[rests.rows_at()], rests.columns) < 0)
+    return {
+        KNOWN: learnt(ValidationSet("latest", evidence.in_context(stored, carts), rests, new, 1)),
+        ANONYMOUS: replace(anonymous, repeats=None),
+    }
+
+
+def _halves(events: Events, random: "np.random.Generator") -> tuple[np.ndarray, CSR, CSR]:
+    """For baskets of several items, in a random order: the user, the first items, and the rest."""
+    kept = baskets_of(events)
+    baskets = by_basket(kept.matrix, kept.times)
+    rows = random.permutation(np.flatnonzero(baskets.row_counts() > 1))[:MOST_BASKETS]
+    users = (kept.matrix.offsets.searchsorted(baskets.offsets[rows], "right") - 1).astype(np.int32)
+    places, baskets = baskets.places_of(rows), baskets.take(rows.astype(np.int32))
+
+    times = np.zeros(baskets.size) if kept.times is None else kept.times[places]
+    order = np.lexsort((random.random(baskets.size), times, baskets.rows_at()))
+    baskets, lengths = replace(baskets, columns=baskets.columns[order]), baskets.row_counts()
+    is_rest = later_entries(baskets) < np.repeat(random.integers(1, lengths), lengths)
+    return users, baskets.where(~is_rest), baskets.where(is_rest)

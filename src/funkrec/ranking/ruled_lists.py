@@ -1,0 +1,121 @@
+"""Applies rules exactly, from as few of the ranker's best items as that takes.
+
+The rules choose among a shortlist. No item outside it can score more than its last one would with
+every boost, so a choice that lies above that is final. Otherwise the shortlist grows.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from funkrec.core.errors import warn
+from funkrec.core.parallel import spans
+from funkrec.data.vocabulary import Vocabulary
+from funkrec.kernels import _rules
+from funkrec.linalg.csr import CSR
+from funkrec.ranking.filters import Filter
+from funkrec.ranking.query import Query
+from funkrec.ranking.ranker import Best, no_lists
+from funkrec.ranking.rules import Boost, Cap, Reserve, Rule
+
+Ranker = Callable[[Query, int, Filter], Best]
+
+FIRST_DEPTH = 8  # candidates for each place
+GROWTH = 6
+MOST_CANDIDATES = 1 << 21  # of all users at a time
+NO_LABELS = CSR(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), 1)
+
+
+class RuledLists:
+    def __init__(self, rules: list[Rule], known: Vocabulary, are_log_odds: bool) -> None:
+        self._known, self._are_log_odds = known, are_log_odds
+        self._boosts = [rule for rule in rules if isinstance(rule, Boost)]
+        self._caps = [rule for rule in rules if isinstance(rule, Cap)]
+        self._reserves = [rule for rule in rules if isinstance(rule, Reserve)]
+        for rule in [*self._boosts, *self._reserves]:
+            if len(rule.items) and not len(rule.items.indices_in(known)):
+                warn(
+                    f"the model knows none of the items of {rule!r}, so it does nothing. "
+                    "update(catalog=) adds new items"
+                )
+
+    def best(self, ranker: Ranker, query: Query, n: int, choice: Filter) -> Best:
+        if (reserved := sum(rule.places for rule in self._reserves)) > n:
+            raise ValueError(f"the rules reserve {reserved} places, and n is only {n}")
+        n = min(n, len(self._known))
+        best, scores = no_lists(len(query), n)
+        lines, depth = np.arange(len(query) if n else 0), FIRST_DEPTH
+        while len(lines):
+            size = min(depth * n, len(self._known)) + min(depth * reserved, len(self._known))
+            is_final = np.empty(len(lines), bool)
+            for at in spans(len(lines), MOST_CANDIDATES // size + 1):
+                own = lines[at]
+                asked = (
+                    (query, choice)
+                    if len(own) == len(query)
+                    else (query.take(own), choice.take(own))
+                )
+                best[own], scores[own], is_final[at] = self._attempt(ranker, *asked, n, depth)
+            lines, depth = lines[~is_final], depth * GROWTH
+        return best, scores
+
+    def _attempt(
+        self, ranker: Ranker, query: Query, choice: Filter, n: int, depth: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The items, their scores, and whether each user's are final."""
+        known, quotas = self._known, [*(rule.places for rule in self._reserves), n]
+        choices = [choice.within(rule.items.indices_in(known)) for rule in self._reserves]
+        choices.append(choice)
+        shortlists = [
+            ranker(query, min(depth * quota, len(known)), own)
+            for quota, own in zip(quotas, choices, strict=True)
+        ]
+        items, scores = (np.concatenate(parts, axis=1) for parts in zip(*shortlists, strict=True))
+        items, scores = self._boosted_in_order(items, scores)
+
+        is_member = np.ones((len(quotas), *items.shape), bool)
+        for members, rule in zip(is_member, self._reserves, strict=False):
+            members[:] = rule.items.mask_in(known)[items]
+        best, best_scores = no_lists(len(query), n)
+        lowest = np.empty((len(query), len(quotas)), np.float32)
+        _rules.choose(
+            *(items, scores, self._labels_of(items), is_member.view(np.uint8)),
+            *(np.array(quotas, np.int64), len(known), best, best_scores, lowest),
+        )
+
+        bounds = np.full_like(lowest, -np.inf)  # for a shortlist that has all there are
+        for bound, quota, (found, top) in zip(bounds.T, quotas, shortlists, strict=True):
+            if found.shape[1] == depth * quota < len(known):
+                np.copyto(bound, top[:, -1], where=found[:, -1] >= 0)
+        bounds = self._boosted(bounds, math.prod(max(rule.factor, 1) for rule in self._boosts))
+        return best, best_scores, ((lowest > bounds) | (bounds == -np.inf)).all(axis=1)
+
+    def _boosted_in_order(self, items: np.ndarray, scores: np.ndarray) -> Best:
+        if self._boosts:
+            factors = np.ones(items.shape)
+            for rule in self._boosts:
+                factors[rule.items.mask_in(self._known)[items]] *= rule.factor
+            scores = self._boosted(scores, factors)
+        order = np.arange(len(items))[:, None], np.lexsort((items, -scores))
+        return items[order], scores[order]
+
+    def _boosted(self, scores: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
+        factors = np.asarray(factors)
+        if self._are_log_odds:
+            return (scores + np.log(factors)).astype(np.float32)
+        return np.where(scores > 0, scores * factors, scores / factors).astype(np.float32)
+
+    def _labels_of(self, items: np.ndarray) -> CSR:
+        """For each cap in turn, a row for each candidate. The values are the limits."""
+        found = NO_LABELS
+        for cap in self._caps:
+            rows = cap.labels_in(self._known).take(items.ravel())
+            rows = replace(
+                rows.with_values(np.full(rows.size, cap.most, np.float32)),
+                columns=rows.columns + np.int32(found.width),
+                width=found.width + rows.width,
+            )
+            found = found.followed_by(rows) if found.height else rows
+        return found
