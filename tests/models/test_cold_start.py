@@ -99,7 +99,7 @@ def test_features_that_say_nothing_leave_the_general_list(liked, random):
 def test_events_and_features_in_one_update(shop):
     model, new = copy.copy(shop), fr.read_items({"item": [-7], "aisle": ["Aisle 2"]})
     model.update(fr.Ratings([1, 999], [-7, -7], times=[1.7e9] * 2), catalog=new)
-    assert -7 in model.recommend(999, exclude_seen=False).items
+    assert -7 in model.recommend(999, 500, exclude_seen=False).items
     assert -7 in model.recommend(2, rules=[fr.Reserve(new, 1)], context=[41]).items
     assert -7 in model.catalog.where(aisle="aisle 2") and -7 not in shop.item_ids
 

@@ -85,10 +85,13 @@ def test_related_items_leave_out_what_everyone_buys(shop, log, kind):
     )
 
 
-def test_one_shared_basket_is_no_support():
-    users = [1, 1, 2, 2, 3, 3, 4, 4, *range(5, 60)]
-    model = fr.Popular().fit(fr.Ratings(users, [1, 2, 1, 2, 1, 2, 1, 3, *[9] * 55]))
-    assert model.related_items(1).items.tolist() == [2]
+def test_one_basket_or_one_users_habit_is_no_support():
+    baskets = [(user, [1, 2]) for user in range(3)] + [(3, [1, 3])] + [(4, [1, 4])] * 9
+    baskets += [(user, [user, user + 1]) for user in range(10, 90)]
+    rows = [(user, item, n) for n, (user, items) in enumerate(baskets) for item in items]
+    users, items, sessions = np.array(rows).T
+    found = fr.Popular().fit(fr.Ratings(users, items, sessions=sessions)).related_items(1)
+    assert found.items.tolist() == [2]
 
 
 def test_similar_items_take_filters_and_doubt_thin_items(purchases):
@@ -121,7 +124,7 @@ def test_buying_again_beats_a_count_and_ignores_a_weight_of_noise(purchases, ran
 
 def test_an_audience_has_the_users_who_buy_the_item(shop, purchases):
     buyers = purchases[purchases["item"] == 41]["user"].value_counts()
-    assert set(shop.recommend_users(41, 3, exclude_seen=False).users) <= set(buyers.index[buyers > 1])
+    assert set(buyers.index[:3]) <= set(shop.recommend_users(41, 10, exclude_seen=False).users)
     found = shop.recommend_users([41, 7], 1000)
     assert set(found[found.items == 41].users) == set(shop.user_ids) - set(buyers.index)
     some = shop.recommend_users(41, 5, users=[*range(20), -4])

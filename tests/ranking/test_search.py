@@ -41,8 +41,13 @@ def test_the_same_lists_bit_for_bit(model, size, scale, bias, has_ties, n, limit
     users = np.append(np.arange(shape[0]), [-1, 5]).astype(np.int32)
     some = np.flatnonzero(random.random(shape[1]) < 0.5).astype(np.int32)
     own = model.trainset.history.take(users[::-1].copy())
-    limits = {"allowed": (some,), "excluded": (None, some), "own": (some, own), "none": ()}
-    query, choice = Query(model.trainset, users), Filter(*limits[limit])
+    limits = {
+        "allowed": Filter(some),
+        "excluded": Filter(None, some),
+        "own": Filter(some).without(own),
+        "none": Filter(),
+    }
+    query, choice = Query(model.trainset, users), limits[limit]
 
     found = model._best_items(query, n, choice, rank_by="rating")
     expected = rank(model._scoring.scorer("rating"), query, shape[1], n, choice, True, 1)

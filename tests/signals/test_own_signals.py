@@ -47,11 +47,31 @@ def test_transitions():
 def test_content_keeps_the_strongest(dense_share, monkeypatch):
     monkeypatch.setattr("funkrec.signals.content.DENSE_SHARE", dense_share)
     features = unit_rows(sparse_matrix(300, 25))
-    cosines = features @ features.T - np.eye(300)
-    squares = np.where(cosines >= np.sort(cosines)[:, [-200]], cosines**2, 0)
-    totals = squares.sum(axis=1)
-    expected = squares / np.outer(totals, totals) ** 0.5
-    assert_proportional(Content().matrix(csr(features), 1), expected)
+    products = features / ((features**2).sum(axis=0) + 1) @ features.T
+    assert_proportional(Content().by_terms(csr(features), 1), strongest(products))
+
+
+def strongest(products, n=200):
+    np.fill_diagonal(products, 0)
+    kept = np.where(products >= np.sort(products)[:, [-n]], products, 0)
+    return kept / np.outer(kept.sum(axis=1), kept.sum(axis=1)) ** 0.25
+
+
+def test_content_is_a_ridge_regression_on_the_cosines_of_vectors(random):
+    vectors = unit_rows(random.random((300, 25), np.float32))
+    centred = vectors - vectors.mean(axis=0, dtype=float)
+    kernel = centred @ centred.T
+    weights = np.linalg.solve(kernel + np.eye(300), kernel)
+    assert_proportional(Content(neighbours=20).by_vectors(vectors, 1), strongest(weights, 20))
+
+
+def test_many_vectors_are_compared_within_groups(random, monkeypatch):
+    vectors = np.float32(
+        random.normal(size=(40, 16))[np.arange(2000) % 40] + random.normal(0, 0.1, (2000, 16))
+    )
+    monkeypatch.setattr("funkrec.signals.content.MOST_DENSE_WORK", 0)
+    matrix = Content(neighbours=10).by_vectors(vectors, 1)
+    assert matrix.size == 20_000 and np.mean(matrix.rows_at() % 40 == matrix.columns % 40) > 0.95
 
 
 def test_content_embedding_is_exact_with_few_terms():

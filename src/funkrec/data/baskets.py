@@ -13,6 +13,7 @@ from funkrec.data.events import Events
 from funkrec.data.sessions import NO_SESSION
 from funkrec.linalg.csr import CSR, sort_triplets
 
+FEWEST_IN_COMPANY = 0.2  # of the entries
 KEYS = (1 << 24) - 1  # as many as float32 counts exactly. Only one user's baskets must differ.
 
 
@@ -71,3 +72,9 @@ def by_basket(rows: CSR, times: np.ndarray | None) -> CSR:
     """The same entries as ones, in a row for each basket."""
     offsets = np.append(np.flatnonzero(basket_starts(rows, times)), rows.size)
     return CSR(offsets, rows.columns, np.ones(rows.size, np.float32), rows.width)
+
+
+def have_several(baskets: CSR) -> bool:
+    """Whether enough items share their baskets to learn from that."""
+    sizes = baskets.row_counts()
+    return bool(sizes[sizes > 1].sum() >= FEWEST_IN_COMPANY * baskets.size)

@@ -1,5 +1,6 @@
 """From a request to recommendations: what is hidden, the context, the rules and diversity."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,13 +86,12 @@ class Listing(NamedTuple):
         )
 
     def _ruled(self, query: Query, n: int, choice: Filter) -> Best:
+        model, exclude_seen, rank_by = self.model, self.exclude_seen, self.rank_by
         if not self.rules:
-            return self._ranked(query, n, choice)
-        known, are_log_odds = (
-            self.model.trainset.item_vocabulary,
-            self.model._gives_log_odds(self.rank_by),
+            return model._best_items(query, n, choice, exclude_seen, rank_by)
+        model._check_ranking(query, exclude_seen, rank_by)
+        ruled = RuledLists(
+            self.rules, model.trainset.item_vocabulary, model._gives_log_odds(rank_by)
         )
-        return RuledLists(self.rules, known, are_log_odds).best(self._ranked, query, n, choice)
-
-    def _ranked(self, query: Query, n: int, choice: Filter) -> Best:
-        return self.model._best_items(query, n, choice, self.exclude_seen, self.rank_by)
+        ranker = partial(model._scoring.shortlists, exclude_seen=exclude_seen, rank_by=rank_by)
+        return ruled.best(ranker, query, n, choice.without(model.trainset.withdrawn))

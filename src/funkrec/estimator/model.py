@@ -336,14 +336,17 @@ class Model(Estimator):
     ) -> Best:
         """Lists by index, as the ranker gives them."""
         check_whole("n", n, 0)
+        self._check_ranking(query, exclude_seen, rank_by)
+        choice = choice.without(self.trainset.withdrawn)
+        return self._scoring.best(query, n, choice, exclude_seen, rank_by)
+
+    def _check_ranking(self, query: Query, exclude_seen: bool, rank_by: str) -> None:
         if rank_by != "relevance":
             check_choice("rank_by", rank_by, ["relevance", "rating"])
             if not self.predicts_ratings:
                 raise ValueError(f'{self!r} does not predict ratings: use rank_by="relevance"')
         if exclude_seen and query.users is not None and self.trainset.seen is None:
             warn("this model was saved without seen items, so its lists may include them")
-        choice = choice.without(self.trainset.withdrawn)
-        return self._scoring.best(query, n, choice, exclude_seen, rank_by)
 
     def _search(self, rank_by: str, task: str | None) -> Search | None:
         """`score` or `rate` as an index, if it has that form."""

@@ -23,6 +23,7 @@ from funkrec.ranking.ranker import (
     Best,
     Items,
     Scorer,
+    Subset,
     for_everyone,
     joined_lists,
     rank,
@@ -31,6 +32,8 @@ from funkrec.ranking.ranker import (
 )
 from funkrec.ranking.related import RelatedItems
 from funkrec.ranking.results import Reason
+from funkrec.ranking.search import Search
+from funkrec.ranking.sparse_search import SparseSearch
 
 MOST_LEFT_OUT = 1000  # past items that an explanation tries
 
@@ -70,11 +73,7 @@ class Scoring(NamedTuple):
 
     def best(self, query: Query, n: int, choice: Filter, exclude_seen: bool, rank_by: str) -> Best:
         """By a search of the model's index where that suits, and otherwise by the ranker."""
-        model, key = (
-            self.model,
-            f"search by {rank_by}" + (f" for {query.task}" if query.task else ""),
-        )
-        search = self._cached(key, lambda: model._search(rank_by, query.task))
+        model, search = self.model, self._search(rank_by, query.task)
         width, threads = len(model.trainset.item_vocabulary), model.threads
         searcher = search and n and len(query) and search.searcher_for(len(query), choice)
         is_cold = self._cold_users(query, rank_by) if searcher else None
@@ -89,6 +88,36 @@ class Scoring(NamedTuple):
             for lines in map(np.flatnonzero, (is_cold, ~is_cold))
         ]
         return joined_lists(parts, len(query), min(n, width))
+
+    def _search(self, rank_by: str, task: str | None) -> Search | None:
+        key = f"search by {rank_by}" + (f" for {task}" if task else "")
+        return self._cached(key, lambda: self.model._search(rank_by, task))
+
+    def shortlists(
+        self,
+        query: Query,
+        subsets: list[Subset],
+        n: int,
+        choice: Filter,
+        exclude_seen: bool,
+        rank_by: str,
+    ) -> Best:
+        """Side by side: the best of each subset, and then the n best of all."""
+        model, search = self.model, self._search(rank_by, query.task)
+        searcher = search and search.searcher_for(len(query), choice)
+        sizes, width = [*(one.n for one in subsets), n], model.trainset.shape[1]
+        are_few = all(GATHERED_SHARE * len(one.items) <= width for one in subsets)
+        if search and isinstance(searcher, SparseSearch) and are_few and query.cold_users() is None:
+            vectors_of = partial(model._query_vectors, rank_by=rank_by, of_seen=not exclude_seen)
+            arguments = vectors_of, sum(sizes), choice, exclude_seen, model.threads
+            return search.best(searcher.with_subsets(subsets), query, *arguments)
+        lines, parts = np.arange(len(query)), []
+        for size, own in zip(
+            sizes, [*(choice.within(one.items) for one in subsets), choice], strict=True
+        ):
+            found = self.best(query, size, own, exclude_seen, rank_by)
+            parts.append(joined_lists([(lines, found)], len(query), size))
+        return np.hstack([one[0] for one in parts]), np.hstack([one[1] for one in parts])
 
     def _checked(self, score: Scorer, query: Query, items: Items) -> np.ndarray:
         if np.ndim(items) > 1:

@@ -26,6 +26,8 @@ class Worker:
         gain: float,
         hidden: list[tuple[CSR, ndarray]],
         is_allowed: ndarray | None,
+        subsets: CSR,
+        starts: ndarray,
         best: ndarray,
         scores: ndarray,
     ) -> ndarray: ...

@@ -259,6 +259,7 @@ cdef class Worker:
     cdef object room
     cdef float* sums
     cdef float* group_bounds
+    cdef float* spread_bonuses  # by item, and 0 between queries too
     cdef Candidates reached, others, chosen
     cdef Py_ssize_t width, groups
     # Of the present query:
@@ -273,8 +274,9 @@ cdef class Worker:
     def __init__(self, Items items):
         self.items, self.width = items, items.summaries.shape[0]
         self.groups = items.order.shape[0] // GROUP
-        cdef float[:, ::1] room = np.zeros((11, max(self.width, 2 * BATCH) + 2 * LINE), np.float32)
+        cdef float[:, ::1] room = np.zeros((12, max(self.width, 2 * BATCH) + 2 * LINE), np.float32)
         self.room, self.sums, self.group_bounds = room, &room[0, 0], &room[1, 0]
+        self.spread_bonuses = &room[11, 0]
         self.reached = Candidates(<int32_t*>&room[2, 0], &room[3, 0], &room[4, 0], 0)
         self.others = Candidates(<int32_t*>&room[5, 0], &room[6, 0], &room[7, 0], 0)
         self.chosen = Candidates(<int32_t*>&room[8, 0], &room[9, 0], &room[10, 0], 0)
@@ -372,6 +374,21 @@ cdef class Worker:
             self.choose(item, saturated(self.sums[item], self.gain) + bonuses.values[entry])
             self.sums[item] = HIDDEN
         self.score_chosen()
+
+    cdef void spread(self, const Sparse* bonuses, int64_t query, float share) noexcept nogil:
+        cdef int64_t entry
+        for entry in range(bonuses.offsets[query], bonuses.offsets[query + 1]):
+            self.spread_bonuses[bonuses.columns[entry]] = share * bonuses.values[entry]
+
+    cdef void search_subset(self, const Sparse* subsets, int64_t number) noexcept nogil:
+        """A list from a few items, which leaves the sums as they are."""
+        cdef int64_t entry
+        cdef int32_t item
+        for entry in range(subsets.offsets[number], subsets.offsets[number + 1]):
+            item = subsets.columns[entry]
+            self.choose(item, saturated(self.sums[item], self.gain) + self.spread_bonuses[item])
+        self.score_chosen()
+        sort_best(self.best)
 
     cdef void bound_reached(self) noexcept nogil:
         cdef Candidates reached = self.reached
@@ -490,11 +507,13 @@ cdef class Worker:
 
     def search(
         self, queries, const int32_t[::1] exact_columns, float gain, list hidden,
-        const uint8_t[::1] is_allowed, int32_t[:, ::1] best, float[:, ::1] scores
+        const uint8_t[::1] is_allowed, subsets, const int64_t[::1] starts,
+        int32_t[:, ::1] best, float[:, ::1] scores
     ):
         """Fill in each query's best items and their scores, without its own offset.
 
-        Returns a mask of the queries that it gave up on.
+        A line holds a list from each row of the subsets, and then one from all items. They begin at
+        the starts. Returns a mask of the queries that it gave up on.
         """
         cdef const float[:, ::1] vectors = queries.vectors
         cdef float[::1] weights = np.zeros(2 * self.items.summaries.shape[1], np.float32)
@@ -504,6 +523,8 @@ cdef class Worker:
         cdef bytearray marked_room = sparse_array(hidden + [(queries.bonuses, None)] * has_bonuses)
         cdef const Sparse* history_weights = <Sparse*><char*>weight_room
         cdef const Sparse* marked = <Sparse*><char*>marked_room
+        cdef Sparse own_subsets = sparse_of(subsets, None)
+        cdef Py_ssize_t first, size, last = starts.shape[0] - 2
         result = np.zeros(vectors.shape[0], bool)
         cdef uint8_t[::1] has_given_up = result.view(np.uint8)
         self.gain, self.is_allowed = gain, NULL
@@ -512,11 +533,19 @@ cdef class Worker:
         with nogil:
             for query in range(vectors.shape[0]):
                 self.vector = &vectors[query, 0]
-                self.best = start_best(&scores[query, 0], &best[query, 0], best.shape[1])
                 self.take_weights(&weights[0], &exact_columns[0])
                 self.add_matrices(history_weights, query)
                 for n in range(hidden_count):
                     self.mark(marked + n, query, HIDDEN)
+                if has_bonuses and last:
+                    self.spread(marked + hidden_count, query, 1)
+                for n in range(last + 1):
+                    first, size = starts[n], starts[n + 1] - starts[n]
+                    self.best = start_best(&scores[query, first], &best[query, first], size)
+                    if n < last:
+                        self.search_subset(&own_subsets, n)
+                if has_bonuses and last:
+                    self.spread(marked + hidden_count, query, 0)
                 if has_bonuses:
                     self.score_bonuses(marked + hidden_count, query)
                 has_given_up[query] = not self.search_one()

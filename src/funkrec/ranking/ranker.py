@@ -1,7 +1,7 @@
 """The one ranker: it asks for candidates' scores, hides what is ruled out, and keeps the best."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ EVERY = slice(None)
 CHUNK_SCORES = 1 << 19  # that stay near the core between being written and being searched
 MOST_SCORES = 1 << 24
 GATHERED_SHARE = 16  # above one item in so many, scoring all is quicker than picking them out
+
+
+class Subset(NamedTuple):
+    """Sorted items, of which the n best are wanted."""
+
+    items: np.ndarray
+    n: int
 
 
 def rank(

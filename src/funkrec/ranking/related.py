@@ -2,35 +2,41 @@
 
 import numpy as np
 
-from funkrec.data.baskets import by_basket
+from funkrec.data.baskets import by_basket, have_several
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.products import add_product
-from funkrec.ranking.ranker import Best, select_best
+from funkrec.ranking.ranker import Best, score_spans, select_best
 
-SIZE_POWER = 0.5
-CHANCE_WEIGHT = 1.0
-DOUBT = 1.0
-SOURCE_POWER = 1.0
-FEWEST = 2
+LEAST_LIFT = 1.5  # times what chance gives
+PRIOR_BASKETS = 5  # without the other item, so that a rare item's few baskets say less
 
 
 class RelatedItems:
-    def __init__(self, trainset: Trainset) -> None:
-        baskets = _baskets_of(trainset)
-        sizes = baskets.row_counts()
-        self._baskets, self._by_item = baskets, baskets.transposed()
-        self._counts = self._by_item.row_counts().astype(np.float32)
-        # The other places in each item's baskets, which chance would fill by popularity.
-        self._places = np.bincount(baskets.columns, np.repeat(sizes - 1, sizes), baskets.width)
-        self._shares = (self._places / max(self._places.sum(), 1)).astype(np.float32)
+    """A score is the share of an item's baskets that hold the other one beyond chance.
 
-    def _excess(self, items: np.ndarray) -> np.ndarray:
-        counts = np.zeros((len(items), self._baskets.width), np.float32)
-        add_product(self._by_item.take(items), self._baskets, counts)
-        chance = self._places[items, None].astype(np.float32) * self._shares
-        excess = counts - CHANCE_WEIGHT * chance - DOUBT * np.sqrt(counts)
-        return excess.clip(0) / self._counts[items, None].clip(1) ** SOURCE_POWER
+    One user's habit counts as one basket, however often they repeat it.
+    """
+
+    def __init__(self, trainset: Trainset) -> None:
+        self._baskets = baskets = _weighted_baskets(trainset)
+        self._by_item, owners = baskets.transposed(), baskets.rows_at()
+        self._counts = np.bincount(baskets.columns, baskets.values, baskets.width)
+        # The other places in each item's baskets, which chance would fill by popularity.
+        others = np.bincount(owners, baskets.values)[owners] - baskets.values
+        places = np.bincount(baskets.columns, baskets.values * others, baskets.width)
+        self._places, self._shares = places, places * (LEAST_LIFT / (places.sum() or 1))
+
+    def _scores(self, items: np.ndarray) -> np.ndarray:
+        scores = np.zeros((len(items), self._baskets.width), np.float32)
+        add_product(self._by_item.take(items), self._baskets, scores)
+        lines, others = np.nonzero(scores > 1)
+        shared, own = scores[lines, others], items[lines]
+        # Less one standard error, which leaves nothing of a single basket.
+        excess = shared - self._places[own] * self._shares[others] - np.sqrt(shared)
+        scores.fill(0)
+        scores[lines, others] = excess.clip(0) / (self._counts[own] + PRIOR_BASKETS)
+        return scores
 
     def best(
         self,
@@ -40,26 +46,36 @@ class RelatedItems:
         is_allowed: np.ndarray | None,
         threads: int | None,
     ) -> Best:
-        def scores_of(at: slice) -> np.ndarray:
-            own = items[at] if each else np.unique(items)
-            scores = self._excess(own)
-            if each:
-                scores[np.arange(len(own)), own] = 0
-            else:
-                scores = scores.sum(axis=0, keepdims=True)
-                scores[:, own] = 0
+        """For each item, or for all of them together."""
+
+        def of_each(at: slice) -> np.ndarray:
+            scores = self._scores(items[at])
+            scores[np.arange(len(scores)), items[at]] = 0
+            return listable(scores)
+
+        def of_all(_: slice) -> np.ndarray:
+            distinct, scores = np.unique(items), np.zeros((1, width), np.float32)
+            for at in score_spans(len(distinct), width):
+                scores += self._scores(distinct[at]).sum(axis=0)
+            scores[:, items] = 0
+            return listable(scores)
+
+        def listable(scores: np.ndarray) -> np.ndarray:
             is_listed = scores > 0 if is_allowed is None else (scores > 0) & is_allowed
             return np.where(is_listed, scores, np.float32(-np.inf))
 
-        return select_best(scores_of, len(items) if each else 1, self._baskets.width, n, threads)
+        width = self._baskets.width
+        return select_best(
+            of_each if each else of_all, len(items) if each else 1, width, n, threads
+        )
 
 
-def _baskets_of(trainset: Trainset) -> CSR:
+def _weighted_baskets(trainset: Trainset) -> CSR:
+    """Or each user's liked items, if the data has no baskets."""
     if trainset.baskets is not None:
         kept = trainset.baskets.whole
-        baskets = by_basket(kept.matrix, kept.times)
-        sizes = baskets.row_counts()
-        if sizes[sizes > 1].sum() >= 0.2 * baskets.size:
-            return baskets
+        if have_several(baskets := by_basket(kept.matrix, kept.times)):
+            pairs = trainset.history.locate(kept.matrix.rows_at(), kept.matrix.columns).clip(0)
+            return baskets.with_values(np.bincount(pairs)[pairs] ** -0.5)
     liked = trainset.preferences.where(trainset.preferences.values > 0)
     return liked.with_values(np.ones(liked.size))

@@ -17,10 +17,11 @@ from funkrec.kernels import _rules
 from funkrec.linalg.csr import CSR
 from funkrec.ranking.filters import Filter
 from funkrec.ranking.query import Query
-from funkrec.ranking.ranker import Best, no_lists
+from funkrec.ranking.ranker import Best, Subset, no_lists
 from funkrec.ranking.rules import Boost, Cap, Reserve, Rule
 
-Ranker = Callable[[Query, int, Filter], Best]
+# Gives the best of each subset, and then the n best of all, side by side.
+Ranker = Callable[[Query, list[Subset], int, Filter], Best]
 
 FIRST_DEPTH = 8  # candidates for each place
 GROWTH = 6
@@ -66,18 +67,17 @@ class RuledLists:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The items, their scores, and whether each user's are final."""
         known, quotas = self._known, [*(rule.places for rule in self._reserves), n]
-        choices = [choice.within(rule.items.indices_in(known)) for rule in self._reserves]
-        choices.append(choice)
-        shortlists = [
-            ranker(query, min(depth * quota, len(known)), own)
-            for quota, own in zip(quotas, choices, strict=True)
-        ]
-        items, scores = (np.concatenate(parts, axis=1) for parts in zip(*shortlists, strict=True))
+        sizes = [min(depth * quota, len(known)) for quota in quotas]
+        members = (rule.items.indices_in(known) for rule in self._reserves)
+        items, scores = ranker(query, list(map(Subset, members, sizes)), sizes[-1], choice)
+        lasts = np.cumsum(sizes) - 1
+        has_more = (items[:, lasts] >= 0) & (np.array(sizes) < len(known))
+        bounds = np.where(has_more, scores[:, lasts], -np.inf)
         items, scores = self._boosted_in_order(items, scores)
 
         is_member = np.ones((len(quotas), *items.shape), bool)
-        for members, rule in zip(is_member, self._reserves, strict=False):
-            members[:] = rule.items.mask_in(known)[items]
+        for line, rule in zip(is_member, self._reserves, strict=False):
+            line[:] = rule.items.mask_in(known)[items]
         best, best_scores = no_lists(len(query), n)
         lowest = np.empty((len(query), len(quotas)), np.float32)
         _rules.choose(
@@ -85,10 +85,6 @@ class RuledLists:
             *(np.array(quotas, np.int64), len(known), best, best_scores, lowest),
         )
 
-        bounds = np.full_like(lowest, -np.inf)  # for a shortlist that has all there are
-        for bound, quota, (found, top) in zip(bounds.T, quotas, shortlists, strict=True):
-            if found.shape[1] == depth * quota < len(known):
-                np.copyto(bound, top[:, -1], where=found[:, -1] >= 0)
         bounds = self._boosted(bounds, math.prod(max(rule.factor, 1) for rule in self._boosts))
         return best, best_scores, ((lowest > bounds) | (bounds == -np.inf)).all(axis=1)
 

@@ -1,13 +1,15 @@
 """The search of an index with matrices or bonuses. `_sparse_search.pyx` has the method."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from funkrec import kernels
-from funkrec.core.arrays import LINE, aligned_zeros, padded_width
+from funkrec.core.arrays import LINE, aligned_zeros, offsets_of, padded_width
 from funkrec.linalg.csr import CSR
 from funkrec.linalg.rows import Rows
 from funkrec.ranking.index import Index, QueryVectors
-from funkrec.ranking.ranker import EVERY, Best, no_lists, select_best
+from funkrec.ranking.ranker import EVERY, Best, Subset, no_lists, select_best
 
 TRIAL = 16  # queries
 MOST_GIVEN_UP = 0.6
@@ -61,8 +63,19 @@ class ItemSummaries:
 
 
 class SparseSearch:
-    def __init__(self, index: Index, summaries: ItemSummaries) -> None:
+    """Lists from some subsets of the items cost little more, and come first in each line."""
+
+    def __init__(
+        self, index: Index, summaries: ItemSummaries, subsets: Sequence[Subset] = ()
+    ) -> None:
         self._index, self._summaries = index, summaries
+        self._starts = offsets_of([one.n for one in subsets]).tolist()
+        items = np.concatenate([np.empty(0, np.int32), *(one.items for one in subsets)])
+        offsets = offsets_of([len(one.items) for one in subsets])
+        self._subsets = CSR(offsets, items, np.empty(0, np.float32), index.width)
+
+    def with_subsets(self, subsets: Sequence[Subset]) -> "SparseSearch":
+        return SparseSearch(self._index, self._summaries, subsets)
 
     def best(
         self, queries: QueryVectors, n: int, hidden: Hidden, is_allowed: np.ndarray | None
@@ -70,7 +83,9 @@ class SparseSearch:
         """A query gets the same bits alone as in a batch."""
         best, scores, has_given_up = self._pruned(queries, n, hidden, is_allowed)
         if len(lines := np.flatnonzero(has_given_up).astype(np.int32)):
-            best[lines], scores[lines] = self._among_all(queries, lines, n, hidden, is_allowed)
+            first = self._starts[-1]
+            found = self._among_all(queries, lines, n - first, hidden, is_allowed)
+            best[lines, first:], scores[lines, first:] = found
         return best, scores
 
     def best_of_batch(self, queries: QueryVectors, n: int, hidden: Hidden) -> Best:
@@ -90,7 +105,8 @@ class SparseSearch:
         except IndexError:
             worker = kernels.sparse_search.Worker(shared.items)
         has_given_up = worker.search(
-            queries, shared.exact_columns, self._index.gain, hidden, is_allowed, best, scores
+            *(queries, shared.exact_columns, self._index.gain, hidden, is_allowed),
+            *(self._subsets, np.array([*self._starts, n], np.int64), best, scores),
         )
         shared.idle_workers.append(worker)
         scores += queries.offsets[:, None]

@@ -20,10 +20,10 @@ class Baskets(RP3beta):
     item's number of baskets.
     """
 
-    source_power: float = tunable(0.75, 0.3, 1.0)
+    source_power: float = tunable(0.65, 0.3, 1.0)
     user_power: float = tunable(0.7, 0.3, 1.2)
     target_power: float = tunable(0.45, 0.1, 0.8)
-    sharpness: float = tunable(1.0, 0.7, 2.0)
+    sharpness: float = tunable(0.85, 0.5, 2.0)
 
     name = "basket"
     needs = "baskets"

@@ -8,8 +8,9 @@ import numpy as np
 from funkrec.core.checks import MAX_RANK, check_whole
 from funkrec.estimator.options import tunable
 from funkrec.linalg.csr import CSR
-from funkrec.linalg.panels import Panels
-from funkrec.linalg.products import filled
+from funkrec.linalg.dense import eigen, gram, times_transposed
+from funkrec.linalg.panels import Panels, unit_rows
+from funkrec.linalg.products import filled, unit_length
 from funkrec.linalg.subspace import embedding
 from funkrec.ranking.ranker import select_best
 from funkrec.signals.base import Learnt, Signal
@@ -17,7 +18,9 @@ from funkrec.signals.cooccurrence import Window, affordable_reach, strongest_pai
 from funkrec.signals.log import Delta, Log
 
 DENSE_SHARE = 0.25  # of the features that an item has, above which they are multiplied as dense
-MOST_DENSE_WORK = 1 << 40
+MOST_DENSE_WORK = 1 << 40  # multiplications, beyond which items are compared only within groups
+CROWDING = 0.25  # the power of each item's total by which an entry is divided
+PENALTY = 1.0  # added to a term's sum of squares, as in a ridge regression
 
 
 class Content(Signal):
@@ -44,34 +47,85 @@ class Content(Signal):
 
         assert log.catalog is not None
         features = features_of(log.catalog, log.trainset.item_vocabulary)
+        # A term of one item resembles nothing, and would only shorten the others in its row.
+        features = unit_length(features.where(features.column_counts()[features.columns] > 1))
+        first_dense = features.width - sum(one.shape[1] for one in log.catalog.vectors.values())
+        terms = replace(features.where(features.columns < first_dense), width=max(first_dense, 1))
+
         within_limit = replace(self, neighbours=log.affordable(self.neighbours))
-        vectors = embedding(features, self.rank, log.seed, log.threads)
-        return Learnt(within_limit.matrix(features, log.threads), vectors)  # type: ignore[arg-type]
+        matrix = within_limit.by_terms(terms, log.threads)
+        if log.catalog.vectors:
+            vectors = features.to_scipy()[:, first_dense:].toarray()
+            further = within_limit.by_vectors(vectors, log.threads)
+            matrix = CSR.from_scipy(matrix.to_scipy() + further.to_scipy())
+        return Learnt(matrix, embedding(features, self.rank, log.seed, log.threads))  # type: ignore[arg-type]
 
-    def matrix(self, features: CSR, threads: int | None) -> CSR:
-        """Squared cosines of the items' unit rows. One among many alike counts for less."""
-        cosines = self._nearest(features, threads)
-        sources, squares = cosines.rows_at(), cosines.values**2
-        totals = np.bincount(sources, squares, cosines.height)
-        crowds = np.sqrt(totals / (np.median(totals) or 1)).clip(0.25).astype(np.float32)
-        return cosines.with_values(squares / (crowds[sources] * crowds[cosines.columns]))
+    def by_terms(self, terms: CSR, threads: int | None) -> CSR:
+        """What a ridge regression on the terms would give if no two of them went together."""
+        squares = np.bincount(terms.columns, terms.values**2, terms.width)
+        terms = terms.with_values(terms.values / np.sqrt(squares + PENALTY)[terms.columns])
+        items, width = terms.shape
+        if terms.size >= DENSE_SHARE * items * width and items**2 * width <= MOST_DENSE_WORK:
+            return _uncrowded(self._nearest(terms.to_scipy().toarray(), threads))
+        by_term, ones = terms.transposed(), np.ones(items)
+        window = Window.flat(affordable_reach(by_term.row_counts()))
+        found = strongest_pairs(by_term, window, (ones, ones), self.neighbours, threads)
+        return _uncrowded(found)
 
-    def _nearest(self, features: CSR, threads: int | None) -> CSR:
-        items, terms = features.shape
-        if features.size < DENSE_SHARE * items * terms or items**2 * terms > MOST_DENSE_WORK:
-            by_term, ones = features.transposed(), np.ones(items)
-            window = Window.flat(affordable_reach(by_term.row_counts()))
-            return strongest_pairs(by_term, window, (ones, ones), self.neighbours, threads)
-        rows, zeros = features.to_scipy().toarray(), np.zeros(items, np.float32)
-        panels = Panels(rows)
+    def by_vectors(self, vectors: np.ndarray, threads: int | None) -> CSR:
+        """A ridge regression on unit vectors. What all of them have in common counts for nothing."""
+        is_given = vectors.any(axis=1, keepdims=True)
+        vectors = vectors - is_given * (vectors.sum(axis=0) / np.float32(max(is_given.sum(), 1)))
+        squares, axes = eigen(gram(vectors, threads))
+        whitened = times_transposed(vectors, (axes / np.sqrt(squares.clip(0) + PENALTY)).T, threads)
+        return _uncrowded(self._nearest(whitened, threads))
 
-        def cosines_of(at: slice) -> np.ndarray:
-            cosines = panels.scores(rows[at], zeros[at], zeros)
-            np.fill_diagonal(cosines[:, at], 0)
-            return cosines
-
-        best, cosines = select_best(cosines_of, items, items, self.neighbours, threads)
-        return filled(np.where(cosines > 0, best, np.int32(-1)), cosines, items)
+    def _nearest(self, rows: np.ndarray, threads: int | None) -> CSR:
+        """Each row's highest positive dot products with the others."""
+        best = np.full((len(rows), min(self.neighbours, len(rows))), -1, np.int32)
+        products = np.zeros(best.shape, np.float32)
+        most = max(MOST_DENSE_WORK // rows.size, 16 * self.neighbours)
+        for group in _groups(rows, np.arange(len(rows), dtype=np.int32), most):
+            found, top = _best_products(rows[group], self.neighbours, threads)
+            best[group, : found.shape[1]] = np.where(top > 0, group[found], -1)
+            products[group, : found.shape[1]] = top
+        return filled(best, products, len(rows))
 
     def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
         return learnt
+
+
+def _best_products(rows: np.ndarray, n: int, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    panels, zeros = Panels(rows), np.zeros(len(rows), np.float32)
+
+    def products_of(at: slice) -> np.ndarray:
+        products = panels.scores(rows[at], zeros[at], zeros)
+        np.fill_diagonal(products[:, at], 0)
+        return products
+
+    return select_best(products_of, len(rows), len(rows), n, threads)
+
+
+def _groups(rows: np.ndarray, members: np.ndarray, most: int) -> list[np.ndarray]:
+    """Of at most so many rows, from cuts across the direction in which they spread most."""
+    if len(members) <= most:
+        return [members]
+    sample = rows[members[:: len(members) // 1024 + 1]]
+    sample = sample - sample.mean(axis=0)
+    direction = sample[np.einsum("rk,rk->r", sample, sample).argmax()]
+    for _ in range(8):
+        direction = unit_rows(
+            np.einsum("r,rk->k", np.einsum("rk,k->r", sample, direction), sample)[None]
+        )[0]
+    order = np.einsum("rk,k->r", rows[members], direction).argsort(kind="stable")
+    halves = np.array_split(members[order], 2)
+    return [group for half in halves for group in _groups(rows, np.sort(half), most)]
+
+
+def _uncrowded(matrix: CSR) -> CSR:
+    """One among many alike counts for less."""
+    sources = matrix.rows_at()
+    totals = np.bincount(sources, matrix.values, matrix.height)
+    typical = np.median(totals[totals > 0]) if totals.any() else 1
+    crowds = ((totals / typical).clip(1 / 16) ** CROWDING).astype(np.float32)
+    return matrix.with_values(matrix.values / (crowds[sources] * crowds[matrix.columns]))

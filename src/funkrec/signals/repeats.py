@@ -13,12 +13,14 @@ from funkrec.signals.base import Learnt, Signal
 from funkrec.signals.log import Delta, Log
 
 PLAIN_FEATURES = 9  # that need no baskets
+BY_POSITION = [3, 5]  # those of them that read an entry's place in its history
 PRIOR_WEIGHTS = np.eye(PLAIN_FEATURES)[1]
 # The half-lives of the fading counts: in the user's baskets, and in the time of the latest events.
 BASKET_HALF_LIVES = 3.0, 24.0
-TIME_HALF_LIVES = 1.0, 6.0
+TIME_HALF_LIVES = 1.0, 8.0
+SPREAD_SCALE = 32.0  # a spread in time counts from about that part of the latest events' span
 LEAST_COUNT = 0.2  # added to a fading count
-MOST_FEATURES = PLAIN_FEATURES + 3 + len(BASKET_HALF_LIVES) + len(TIME_HALF_LIVES)
+MOST_FEATURES = PLAIN_FEATURES + 6 + len(BASKET_HALF_LIVES) + len(TIME_HALF_LIVES)
 
 
 class Repeats(Signal):
@@ -67,12 +69,23 @@ def repeat_features(
     return features
 
 
+def shares_instant(histories: Sequences) -> np.ndarray:
+    """Whether each entry has the time of another in its row, so that its position says nothing."""
+    rows, times = histories.preferences, histories.times
+    is_tied = np.zeros(rows.size + 1, bool)
+    if times is not None:
+        is_tied[1:-1] = times[1:] == times[:-1]
+        is_tied[rows.offsets] = False
+    return is_tied[:-1] | is_tied[1:]
+
+
 class Visits(NamedTuple):
     """Each time that some users chose one of the entries of their histories."""
 
     entries: np.ndarray
     counts: np.ndarray | float
     later_baskets: np.ndarray
+    basket_sizes: np.ndarray | float
     ages: np.ndarray | None  # from the user's last event
 
     @classmethod
@@ -85,33 +98,41 @@ class Visits(NamedTuple):
             entries = matrix.offsets[users] + histories.steps[entries]
         numbers, lasts = basket_starts(rows, baskets.times).cumsum(), rows.offsets[1:][users] - 1
         ages = None if baskets.times is None else (baskets.times[lasts] - baskets.times).clip(0)
-        return cls(entries, 1.0, numbers[lasts] - numbers, ages)
+        return cls(entries, 1.0, numbers[lasts] - numbers, np.bincount(numbers)[numbers], ages)
 
     @classmethod
     def guessed(cls, histories: Sequences) -> "Visits":
         """Without baskets, each entry is one of its own, and its weight counts its events."""
         rows = histories.preferences
         later = later_entries(rows) if histories.is_ordered else np.zeros(rows.size)
-        return cls(np.arange(rows.size), np.maximum(histories.weights, 1), later, None)
+        return cls(np.arange(rows.size), np.maximum(histories.weights, 1), later, 1.0, None)
 
 
 def basket_features(
     rows: CSR, visits: Visits, horizon: float | None, item_rates: np.ndarray
 ) -> np.ndarray:
-    """For each entry: its baskets, how much its user and its item repeat, and fading counts."""
-    fadings = [visits.later_baskets / -half_life for half_life in BASKET_HALF_LIVES]
+    """For each entry: its baskets, how much its user and its item repeat, and fading counts.
+
+    An item's rate says most about an entry with few baskets, a habit shows in the span of its
+    baskets, and a small basket says more of what it was for.
+    """
     has_ages = horizon and visits.ages is not None
     ages = visits.ages / horizon if has_ages else np.zeros(len(visits.entries))  # type: ignore[operator]
-    fadings += [ages / -half_life for half_life in TIME_HALF_LIVES]
+    fadings = [np.exp2(visits.later_baskets / -half_life) for half_life in BASKET_HALF_LIVES]
+    fadings += [np.exp2(ages / -half_life) for half_life in TIME_HALF_LIVES]
+    fadings.append(fadings[-1] / np.sqrt(visits.basket_sizes))
 
     def summed(weights: np.ndarray) -> np.ndarray:
         return np.bincount(visits.entries, visits.counts * weights, rows.size)
 
     features, lengths = np.empty((MOST_FEATURES - PLAIN_FEATURES, rows.size)), rows.row_counts()
-    features[0] = np.log(np.maximum(summed(np.ones(len(visits.entries))), 1))
+    counts = np.maximum(summed(np.ones(len(ages))), 1)
     users = np.repeat(np.arange(rows.height), lengths)
+    features[0] = np.log(counts)
     features[1] = (np.bincount(users, features[0], rows.height) / lengths.clip(1))[users]
-    features[2] = item_rates
-    for line, fading in zip(features[3:], fadings, strict=True):
-        np.log(summed(np.exp2(fading)) + LEAST_COUNT, out=line)
+    features[2], features[3] = item_rates, item_rates / np.sqrt(counts)
+    spreads = summed(ages**2) / counts - (summed(ages) / counts) ** 2
+    features[4] = np.log1p(SPREAD_SCALE * np.sqrt(np.maximum(spreads, 0)))
+    for line, fading in zip(features[5:], fadings, strict=True):
+        np.log(summed(fading) + LEAST_COUNT, out=line)
     return features

@@ -10,13 +10,14 @@ from numpy.testing import assert_allclose
 from funkrec.data.catalog import Catalog
 from funkrec.data.ratings import Ratings
 from funkrec.files.catalogs import read_items
+from funkrec.files.people import read_people
 from funkrec.models.hybrid import Hybrid
 from funkrec.models.registry import load
 from funkrec.signals import Signal
 from funkrec.synthetic import generate
 from funkrec.testing.models import DEGENERATE, assert_same
 
-ITEMS = 90
+USERS, ITEMS = 200, 90
 
 
 @pytest.mark.filterwarnings("ignore::funkrec.RetrainWarning")
@@ -40,14 +41,19 @@ class SignalContract:
         signal = self.make()
         catalog = self.catalog() if signal.needs == "catalog" else None
         others = [] if signal.name == "popularity" else ["popularity"]
-        return Hybrid(catalog, signals=[signal, *others], rank=4, epochs=4)
+        people = None
+        if signal.needs == "people":
+            people = read_people({"user": np.arange(USERS), "age": 18 + np.arange(USERS) % 50})
+        return Hybrid(catalog, people=people, signals=[signal, *others], rank=4, epochs=4)
 
     @pytest.fixture(scope="class", params=["interactions", "ratings"])
     @classmethod
     def ratings(cls, request: pytest.FixtureRequest) -> Ratings:
-        users, items, values = generate(200, ITEMS, 4000)
+        users, items, values = generate(USERS, ITEMS, 4000)
         times = np.random.default_rng(0).permutation(len(users))
-        return Ratings(users, items, values if request.param == "ratings" else None, times)
+        sessions = times // 500 if cls().make().needs == "baskets" else None
+        values = values if request.param == "ratings" else None
+        return Ratings(users, items, values, times, sessions=sessions)
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -89,4 +95,8 @@ class SignalContract:
     def test_degenerate_data(self, case: str) -> None:
         events = Ratings(*DEGENERATE[case]).events
         ratings = Ratings.from_events(replace(events, times=np.arange(len(events), dtype=float)))
+        if self.make().needs == "baskets":
+            with pytest.raises(ValueError, match="needs sessions or baskets"):
+                self.hybrid().fit(ratings)
+            return
         assert np.isfinite(self.hybrid().fit(ratings).recommend(exclude_seen=False).scores).all()

@@ -202,7 +202,10 @@ class ByName:
             warn("there is no user column, so all rows were read as one person's")
             missing = []
         # Beside other columns, a missing rating column more likely has an unusual name.
-        spare = len(self._unknown()) - len(missing)
+        unknown = self._unknown()
+        if "weight" not in self.wanted:  # weight=False has said what such a column is
+            unknown = [place for place in unknown if role_of(self.header[place]) != "weight"]
+        spare = len(unknown) - len(missing)
         if self._lacks("rating") and "weight" not in self.found | self.rivals and spare > 0:
             missing.append("rating")
         if missing or self.rivals:

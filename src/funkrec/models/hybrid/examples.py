@@ -18,6 +18,7 @@ from funkrec.ranking.ranker import MOST_SCORES
 from funkrec.signals import Log
 
 CANDIDATES = 64
+REPEAT_CANDIDATES = 32
 CHUNK_USERS = 768
 CHUNK_ENTRIES = 1 << 15  # of their histories
 ENOUGH_USERS = 300  # with fewer, a validation set counts for less than its share
@@ -107,16 +108,16 @@ def repeat_examples(scorer: Scorer, prior: np.ndarray, chunk: ValidationSet) -> 
     users, seen = chunk.users, chunk.users.histories.preferences
     features = scorer.evidence.repeat_features(users)
     bonuses = seen.with_values(2 + sum_lines(features * prior[:, None]))
-    best, favoured = scorer.best(users, CANDIDATES, bonuses)
+    best, favoured = scorer.best(users, REPEAT_CANDIDATES, bonuses)
     candidates, favoured = best.clip(0), np.where(best >= 0, favoured, np.float32(0))
     lines = [favoured - values_at(bonuses, candidates)]
     lines += [values_at(seen.with_values(values), candidates) for values in features]
-    hits, ones = contains(chunk.wanted, candidates) & (best >= 0), np.ones(len(users))
+    hits, ones = values_at(chunk.wanted, candidates) * (best >= 0), np.ones(len(users))
     return Examples(
         np.stack(lines, axis=1),
         ones[:, None],
         hits,
-        chunk.wanted.row_counts(),
+        np.bincount(chunk.wanted.rows_at(), chunk.wanted.values, len(users)),
         chunk.share * ones,
         best >= 0,
     )

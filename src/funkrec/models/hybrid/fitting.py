@@ -109,8 +109,12 @@ def fit_blend(
         blend, held_in = with_learnt_weights(
             blend, log, kinds, tasks, start, signals, parts_of, checkpoint
         )
+        if not (blend.context_weights or are_asked_for):
+            unused = [one.name for one in signals if one._reads_context]
+            signals = [one for one in signals if one.name not in unused]
+            left_out |= dict.fromkeys(unused, "too few baskets could be held out")
         log = replace(log, ranking_model=fit_factors(held_in))
-        blend = replace(blend, parts=parts_of(log))
+        blend = replace(blend, parts=parts_of(log), left_out=left_out)
     if not blend.weights:
         evidence = Evidence(blend, log.trainset, log.ranking_model)
         blend = replace(blend, weights={task: prior_weights(evidence, task) for task in tasks})

@@ -31,7 +31,14 @@ from funkrec.ranking.ranker import EVERY, Best, Items, select_best
 from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
 from funkrec.ranking.sparse_search import ItemSummaries, SparseSearch
-from funkrec.signals.repeats import Repeats, Visits, basket_features, repeat_features
+from funkrec.signals.repeats import (
+    BY_POSITION,
+    Repeats,
+    Visits,
+    basket_features,
+    repeat_features,
+    shares_instant,
+)
 
 CONTEXTS = 4
 
@@ -127,6 +134,7 @@ class Evidence:
         histories, rows = users.histories, users.histories.preferences
         features = repeat_features(histories, self.staleness(histories.times), self.trainset)
         if self.repeats is not None and self.repeats.totals is not None:
+            features[BY_POSITION] *= ~shares_instant(histories)
             rates = self.repeats.totals[rows.columns][:, 0]
             further = basket_features(rows, visits_of(users), self.blend.horizon, rates)
             features = np.concatenate([features, further])

@@ -30,7 +30,7 @@ def weights_in(context: np.ndarray, coefficients: np.ndarray, is_free: np.ndarra
 class Examples:
     features: np.ndarray  # users x terms x candidates, with the matrices' terms first
     context: np.ndarray  # users x contexts
-    hits: np.ndarray  # users x candidates
+    hits: np.ndarray  # users x candidates: whether, or how often, each was held out
     relevant: np.ndarray  # each user's held-out items, candidates or not
     shares: np.ndarray  # how much each user counts
     is_open: np.ndarray  # users x candidates: False where seen items fill up a short list

@@ -6,7 +6,7 @@ import numpy as np
 
 from funkrec.core.arrays import extremes
 from funkrec.core.parallel import spans
-from funkrec.data.baskets import basket_keys, basket_numbers, by_basket
+from funkrec.data.baskets import basket_keys, basket_numbers, by_basket, have_several
 from funkrec.data.events import Events
 from funkrec.data.ratings import Ratings
 from funkrec.data.sequences import Sequences
@@ -17,7 +17,7 @@ Holdout = Literal["latest", "last", "random"]
 
 RECENT = 0.05  # the share of the events that count as the latest
 MOST_IN_ONE_MOMENT = 0.3  # of the events, for the last moment to be held out whole
-FEWEST_IN_BASKETS = 0.2  # of the events, for baskets to be worth a signal
+FEWEST_BASKETS = 1.2  # of the average user, for baskets to say more than histories
 RANDOM_SHARE = 0.1  # of a user's pairs
 MOST_USERS = 12_000  # in one validation set
 MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb their order
@@ -25,7 +25,7 @@ MOST_FOR_GAPS = 4000  # users who lose random pairs, where those also disturb th
 
 class Split(NamedTuple):
     kept: Ratings  # with every user and item
-    held_out: dict[Holdout, CSR]  # the items to find, in a row for each user
+    held_out: dict[Holdout, CSR]  # how often each user chose each of the items to find
     baskets: Events | None  # held-out events in whole baskets, if they were asked for
 
 
@@ -90,8 +90,10 @@ def hold_out(
         amounts = held.values if ratings.has_values else held.weights
         liking = np.ones(len(held), np.float32) if amounts is None else amounts
         liking = log.trainset.to_preferences(liking)
-        rows = sort_triplets(held.user_indices, held.item_indices, liking, pairs.shape)[0]
-        return rows.where(rows.values >= (0.999 if ratings.has_values else 0))
+        sides = held.user_indices, held.item_indices
+        last = sort_triplets(*sides, liking, pairs.shape)[0]
+        counts = sort_triplets(*sides, np.ones_like(liking), pairs.shape, add_repeats=True)[0]
+        return counts.where(last.values >= (0.999 if ratings.has_values else 0))
 
     held_out = {kind: wanted(mask) for kind, mask in masks.items()}
     kept = ratings._part(events.where(~is_held))
@@ -114,10 +116,10 @@ def _last_baskets(events: Events, random: "np.random.Generator") -> np.ndarray:
 def why_no_baskets(log: Log) -> str | None:
     if log.trainset.baskets is not None:
         kept = log.trainset.baskets.whole
-        sizes = by_basket(kept.matrix, kept.times).row_counts()
-        if len(sizes) < (1 + FEWEST_IN_BASKETS) * np.count_nonzero(kept.matrix.row_counts()):
+        baskets = by_basket(kept.matrix, kept.times)
+        if baskets.height < FEWEST_BASKETS * np.count_nonzero(kept.matrix.row_counts()):
             return "hardly a user has two baskets, so each history serves as one"
-        if sizes[sizes > 1].sum() >= FEWEST_IN_BASKETS * kept.matrix.size:
+        if have_several(baskets):
             return None
     return "it needs sessions or baskets of several items"
 
@@ -169,7 +171,7 @@ def why_order_misleads(log: Log, has_clock: bool) -> str | None:
         return "no user has events at different times"
     if _is_sorted_table(log.histories):
         return "the times only number the rows of a sorted table"
-    if has_clock and _runs_backwards(log.histories):
+    if has_clock and log.ratings and (events := log.ratings.log()) and _runs_backwards(events):
         return "the times seem to run backwards, as days ago do"
     return None
 
@@ -212,13 +214,14 @@ def _take_turns(keys: np.ndarray, times: np.ndarray) -> bool:
     return bool((lasts - firsts).clip(0).sum() <= np.ptp(times))
 
 
-def _runs_backwards(histories: Sequences) -> bool:
+def _runs_backwards(events: Events) -> bool:
     """An item appears at some time, draws most of its users early, and then lingers.
 
-    Only where both show the reverse, clearly, is the log taken to run backwards.
+    Only where both show the reverse, clearly, is the log taken to run backwards. It reads every
+    event, since the last times of repeated pairs crowd towards the end of any log.
     """
-    step = histories.preferences.size // (1 << 18) + 1
-    items, times = histories.preferences.columns[::step], np.asarray(histories.times)[::step]
+    step = len(events) // (1 << 18) + 1
+    items, times = events.item_indices[::step], np.asarray(events.times)[::step]
     _, moments, sizes = np.unique(times, return_inverse=True, return_counts=True)
     ranks = ((sizes.cumsum() - sizes / 2) / len(times))[moments]
     counts = np.bincount(items)

@@ -26,6 +26,7 @@ FIRST_USERS = 600  # of each validation set, for the first weights
 REPORT_USERS = 1000
 REPORT_SCORES = 1 << 26  # for a signal alone, whose bounds may rule out nothing
 REPEAT_USERS = 1000, 8000  # the fewest and the most for the repeats' weights
+MANY_REPEATS = 0.2  # of the held-out items, at which repeats get as many examples as the rest
 REPEAT_ENTRIES = 1 << 15  # of their histories, between those
 # A user is an example if a held-out item is among their candidates.
 ENOUGH_EXAMPLES = 3000
@@ -152,6 +153,8 @@ class Learner:
         )
         if task != self.tasks[0]:
             enough = REPEAT_USERS[0]
+        elif self.sets[0].new.size < (1 - MANY_REPEATS) * self.sets[0].wanted.size:
+            enough = max(enough, ENOUGH_EXAMPLES)
         for one in self.sets:
             if (share := self._share(task, one)) and one.new.size < one.wanted.size:
                 users = max(int(enough * share * one.share / most), ENOUGH_USERS)
