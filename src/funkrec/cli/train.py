@@ -133,9 +133,9 @@ def train(
                 getattr(model, "rating_model", None) or getattr(model, "ranking_model", model)
             ).fit(known, held_out)
     if _has_many_repeats(ratings):
-        share = ratings.merged_repeats / (len(ratings) + ratings.merged_repeats)
+        repeats = ratings.merged_repeats / (len(ratings) + ratings.merged_repeats)
         note(
-            f"{share:.0%} of the events are repeats. To recommend what users choose again, give "
+            f"{repeats:.0%} of the events are repeats. To recommend what users choose again, give "
             "exclude_seen=False (--include-seen)"
         )
     if plots:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from funkrec.core.arrays import count_keys, offsets_of
-from funkrec.data.events import Events
-from funkrec.data.sessions import NO_SESSION
+from funkrec.data.events import NO_SESSION, Events
 from funkrec.linalg.csr import CSR, sort_triplets
 
 FEWEST_IN_COMPANY = 0.2  # of the entries

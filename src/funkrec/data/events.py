@@ -13,6 +13,8 @@ from funkrec.data.vocabulary import Vocabulary
 
 Repeats = Literal["last", "sum"]
 
+NO_SESSION = np.iinfo(np.int64).min
+
 # The arrays with one element per event.
 EVENT_ARRAYS = {
     "user_indices": np.int32,

@@ -18,7 +18,6 @@ from funkrec.data.damping import Damping
 from funkrec.data.events import Events, Repeats
 from funkrec.data.ids import as_ids, fingerprint_of
 from funkrec.data.matrices import events_of_matrix
-from funkrec.data.sessions import as_sessions
 from funkrec.data.summary import Summary
 from funkrec.data.times import as_times
 from funkrec.data.values import Scale, as_values, checked_scale
@@ -84,7 +83,7 @@ class Ratings:
             values=None if values is None else as_values(values),
             weights=None if weights is None else as_values(weights, "weight"),
             times=None if times is None else as_times(times),
-            sessions=None if sessions is None else as_sessions(sessions),
+            sessions=None if sessions is None else _as_sessions(sessions),
             is_shown=None if shown is None else _as_mask(shown),
         )
         vars(self).update(vars(Ratings.from_events(events, scale, repeats)))
@@ -427,6 +426,12 @@ class Ratings:
                 item_map[self.matrix.columns[at]],
                 self.values[at],
             )
+
+
+def _as_sessions(given: Any) -> np.ndarray:
+    from funkrec.data.tables.sessions import as_sessions  # it loads PyArrow
+
+    return as_sessions(given)
 
 
 def _as_mask(given: Any) -> np.ndarray:

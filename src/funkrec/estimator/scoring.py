@@ -77,7 +77,7 @@ class Scoring(NamedTuple):
         width, threads = len(model.trainset.item_vocabulary), model.threads
         searcher = search and n and len(query) and search.searcher_for(len(query), choice)
         is_cold = self._cold_users(query, rank_by) if searcher else None
-        if not searcher or (is_cold is not None and is_cold.all()):
+        if not (search and searcher) or (is_cold is not None and is_cold.all()):
             return rank(self.scorer(rank_by), query, width, n, choice, exclude_seen, threads)
         if is_cold is None:
             vectors_of = partial(model._query_vectors, rank_by=rank_by, of_seen=not exclude_seen)

@@ -8,8 +8,8 @@ import numpy as np
 from funkrec.core.errors import RetrainWarning, warn
 from funkrec.data.catalog import SUMMARY, Catalog, check_catalog
 from funkrec.data.changes import with_ratings
-from funkrec.data.encoding import FeatureRows
 from funkrec.data.placeholders import without_placeholders
+from funkrec.data.projection import FeatureRows
 from funkrec.data.ratings import Ratings, check_ratings
 from funkrec.data.records import with_further_baskets, with_further_shown
 from funkrec.data.trainset import Trainset

@@ -46,10 +46,8 @@ def read_history(
             Titles that it lacks are left out and counted.
         options: as for `read_ratings`.
     """
-    reader, is_path = (
-        HistoryReader(**options | {"session": False}),
-        isinstance(source, str | os.PathLike),
-    )
+    options["session"] = False
+    reader, is_path = HistoryReader(**options), isinstance(source, str | os.PathLike)
     batches = list(batches_of_files(reader, source) if is_path else reader.frame_batches(source))
     events = reader.assemble(batches, from_file=is_path)
     if len(events.user_vocabulary) > 1 and reader.user is not False:

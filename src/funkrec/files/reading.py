@@ -114,7 +114,9 @@ def read_in_order(path: PathLike, **options: Any) -> Ratings:
 
 def read_pairs(path: PathLike, with_times: bool, **options: Any) -> Iterator[tuple[Ids, Ids, Any]]:
     """The user, the item and any time of each row, a batch at a time in the file's order."""
-    reader = Reader(**options | ONLY_PAIRS | ({} if with_times else {"time": False}))
+    if not with_times:
+        options["time"] = False
+    reader = Reader(**options | ONLY_PAIRS)
     form = reader.time_format
     for batch in batches_of_files(reader, path):
         users, items = reader.whole_ids("user", batch.users), reader.whole_ids("item", batch.items)

@@ -130,7 +130,7 @@ class CSR:
         parallel_map(find, spans(len(rows), 1 << 16))
         return places
 
-    def orders(self, *keys: np.ndarray, use: Callable[[slice, np.ndarray], None]) -> None:
+    def orders(self, *keys: np.ndarray, use: Callable[[slice, np.ndarray], object]) -> None:
         """Call `use` on spans of entries, with the order that sorts each row as `lexsort` would."""
 
         def sort(rows: slice) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from funkrec.core.errors import warn
 from funkrec.data.catalog import SUMMARY, Catalog, check_catalog
-from funkrec.data.encoding import FeatureRows
+from funkrec.data.projection import FeatureRows
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR

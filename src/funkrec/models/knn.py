@@ -145,7 +145,7 @@ class Neighbourhood(Model):
         width = len(is_allowed)
 
         def similarities(at: slice) -> np.ndarray:
-            nearest, found = self._items.nearest(items[at], n + np.count_nonzero(~is_allowed))
+            nearest, found = self._items.nearest(items[at], n + int(np.sum(~is_allowed)))
             scores = np.full((len(nearest), width + 1), -np.inf, np.float32)  # the last is for -1
             np.put_along_axis(scores, nearest, found, axis=1)
             return np.where(is_allowed, scores[:, :-1], -np.inf)

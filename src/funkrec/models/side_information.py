@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from funkrec.data.catalog import Catalog
-from funkrec.data.encoding import FeatureRows, Projection
+from funkrec.data.projection import FeatureRows, Projection
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.estimator.state import compacted

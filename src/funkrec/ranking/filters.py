@@ -49,11 +49,14 @@ class Filter(NamedTuple):
 
     def mask(self, width: int) -> np.ndarray | None:
         """Whether each item may be listed, as far as that is the same for everyone."""
-        has_candidates = isinstance(self.allowed, np.ndarray)
-        if not has_candidates and self.excluded is None:
+        if isinstance(self.allowed, np.ndarray):
+            mask = np.zeros(width, bool)
+            mask[self.allowed] = True
+        elif self.excluded is not None:
+            mask = np.ones(width, bool)
+            mask[self.excluded] = False
+        else:
             return None
-        mask = np.full(width, not has_candidates)
-        mask[self.allowed if has_candidates else self.excluded] = has_candidates
         return mask
 
     def take(self, lines: np.ndarray | slice) -> "Filter":

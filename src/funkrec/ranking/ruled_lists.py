@@ -35,8 +35,12 @@ class RuledLists:
         self._boosts = [rule for rule in rules if isinstance(rule, Boost)]
         self._caps = [rule for rule in rules if isinstance(rule, Cap)]
         self._reserves = [rule for rule in rules if isinstance(rule, Reserve)]
-        for rule in [*self._boosts, *self._reserves]:
-            if len(rule.items) and not len(rule.items.indices_in(known)):
+        for rule in rules:
+            if (
+                not isinstance(rule, Cap)
+                and len(rule.items)
+                and not len(rule.items.indices_in(known))
+            ):
                 warn(
                     f"the model knows none of the items of {rule!r}, so it does nothing. "
                     "update(catalog=) adds new items"
@@ -81,10 +85,16 @@ class RuledLists:
         best, best_scores = no_lists(len(query), n)
         lowest = np.empty((len(query), len(quotas)), np.float32)
         _rules.choose(
-            *(items, scores, self._labels_of(items), is_member.view(np.uint8)),
-            *(np.array(quotas, np.int64), len(known), best, best_scores, lowest),
+            items,
+            scores,
+            self._labels_of(items),
+            is_member.view(np.uint8),
+            np.array(quotas, np.int64),
+            len(known),
+            best,
+            best_scores,
+            lowest,
         )
-
         bounds = self._boosted(bounds, math.prod(max(rule.factor, 1) for rule in self._boosts))
         return best, best_scores, ((lowest > bounds) | (bounds == -np.inf)).all(axis=1)
 

@@ -73,7 +73,7 @@ class Content(Signal):
         return _uncrowded(found)
 
     def by_vectors(self, vectors: np.ndarray, threads: int | None) -> CSR:
-        """A ridge regression on unit vectors. What all of them have in common counts for nothing."""
+        """A ridge regression on unit vectors. What they all have in common counts for nothing."""
         is_given = vectors.any(axis=1, keepdims=True)
         vectors = vectors - is_given * (vectors.sum(axis=0) / np.float32(max(is_given.sum(), 1)))
         squares, axes = eigen(gram(vectors, threads))

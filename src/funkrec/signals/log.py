@@ -11,7 +11,7 @@ from funkrec.core.arrays import count_keys
 from funkrec.core.parallel import spans
 from funkrec.data.catalog import Catalog
 from funkrec.data.changes import Changes
-from funkrec.data.encoding import Projection
+from funkrec.data.projection import Projection
 from funkrec.data.ratings import Ratings
 from funkrec.data.sequences import Sequences
 from funkrec.data.trainset import Trainset

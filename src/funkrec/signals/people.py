@@ -26,15 +26,12 @@ class People(Signal):
         vectors, trainset = log.people.vectors.whole, log.trainset
         users = np.flatnonzero(vectors.any(axis=1) * trainset.user_counts.whole).astype(np.int32)
         if len(users) < 2:
-            return Learnt(totals=np.zeros((log.item_count, vectors.shape[1] + 1)))
+            return Learnt(totals=np.zeros((log.item_count, vectors.shape[1] + 1)))  # type: ignore[arg-type]
         features = vectors[users] - vectors[users].mean(axis=0)
         squares, axes = eigen(gram(features, log.threads))
         squares = squares.clip(1e-6 * squares.max() + 1e-12)
 
-        choices = positive(trainset.preferences.take(users))
-        choices = choices.with_values(
-            choices.values * np.repeat(log.influence(choices.row_counts()), choices.row_counts())
-        )
+        choices = positive(log.bounded(log.histories_of(users)))
         sums = times_dense(choices.transposed(), features, log.threads)
         overlaps = times_transposed(sums, axes.T, log.threads)
         totals = np.bincount(choices.columns, choices.values, choices.width)

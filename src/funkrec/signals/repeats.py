@@ -116,8 +116,9 @@ def basket_features(
     An item's rate says most about an entry with few baskets, a habit shows in the span of its
     baskets, and a small basket says more of what it was for.
     """
-    has_ages = horizon and visits.ages is not None
-    ages = visits.ages / horizon if has_ages else np.zeros(len(visits.entries))  # type: ignore[operator]
+    ages = np.zeros(len(visits.entries))
+    if horizon and visits.ages is not None:
+        ages += visits.ages / horizon
     fadings = [np.exp2(visits.later_baskets / -half_life) for half_life in BASKET_HALF_LIVES]
     fadings += [np.exp2(ages / -half_life) for half_life in TIME_HALF_LIVES]
     fadings.append(fadings[-1] / np.sqrt(visits.basket_sizes))

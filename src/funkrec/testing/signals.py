@@ -52,8 +52,8 @@ class SignalContract:
         users, items, values = generate(USERS, ITEMS, 4000)
         times = np.random.default_rng(0).permutation(len(users))
         sessions = times // 500 if cls().make().needs == "baskets" else None
-        values = values if request.param == "ratings" else None
-        return Ratings(users, items, values, times, sessions=sessions)
+        stars = values if request.param == "ratings" else None
+        return Ratings(users, items, stars, times, sessions=sessions)
 
     @pytest.fixture(scope="class")
     @classmethod

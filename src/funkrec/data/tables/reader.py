@@ -21,7 +21,6 @@ from funkrec.core.parallel import parallel_map, spans, thread_count
 from funkrec.data import kinds
 from funkrec.data.events import EVENT_ARRAYS, Events, Repeats
 from funkrec.data.ids import Ids, is_arrow_text, is_text, parse_integers, to_arrow
-from funkrec.data.sessions import as_sessions
 from funkrec.data.tables import cells, layouts, times
 from funkrec.data.tables.columns import (
     Column,
@@ -38,6 +37,7 @@ from funkrec.data.tables.frames import frame_source
 from funkrec.data.tables.names import TITLE_NAMES, is_unnamed, role_of, simplified
 from funkrec.data.tables.numbers import numbers_from
 from funkrec.data.tables.rows import COUNTED_ONCE, Rows, report
+from funkrec.data.tables.sessions import as_sessions
 from funkrec.data.tables.source import NUMBER, Piece, Source, TableOptions
 from funkrec.data.times import with_gaps_filled
 from funkrec.data.values import Scale, as_values

@@ -38,11 +38,10 @@ class AudienceTerms:
         rows, times, visits = users.histories.preferences, users.histories.times, visits_of(users)
         weights = np.ones(len(visits.entries))
         if evidence.blend.horizon and times is not None:
-            ages = (trainset.latest_time or 0) - times
-            if visits.ages is not None:
-                ages = ages[rows.offsets[1:][rows.rows_at()] - 1][visits.entries] + visits.ages
-            else:
-                ages = ages[visits.entries]
+            ages = (trainset.latest_time or 0) - times[visits.entries]
+            if visits.ages is not None:  # which count from the user's last event
+                lasts = rows.offsets[1:][rows.rows_at()[visits.entries]] - 1
+                ages = (trainset.latest_time or 0) - times[lasts] + visits.ages
             weights = np.exp2(ages / (-HALF_LIFE * evidence.blend.horizon))
         counts = np.bincount(visits.entries, weights, rows.size).clip(1e-6) * (rows.values > 0)
         totals = np.bincount(rows.rows_at(), counts, rows.height)
@@ -72,8 +71,10 @@ class AudienceTerms:
             state = evidence.ranking_model.state
             fit = times_transposed(state.item_factors[items], state.user_factors[self._users], 1)
         is_seen, near = counts > 0, np.log(near.clip(0) + LEAST_EVIDENCE)
-        own = [np.log(counts + 0.1) * is_seen, fit * ~is_seen, near * ~is_seen]
-        return [*activity, is_seen.astype(np.float32), *own, fit * is_seen, near * is_seen]
+        if_new = [fit * ~is_seen, near * ~is_seen]
+        if_seen = [fit * is_seen, near * is_seen]
+        repeats = [is_seen.astype(np.float32), np.log(counts + 0.1) * is_seen]
+        return [*activity, *repeats, *if_new, *if_seen]
 
     def scores(self, items: np.ndarray) -> np.ndarray:
         weights = self._evidence.blend.audience_weights

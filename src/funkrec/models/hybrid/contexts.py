@@ -1,4 +1,4 @@
-"""The weights for a user with a context, from held-out baskets that are cut in two."""
+"""Users with a context: their queries, and weights from held-out baskets that are cut in two."""
 
 from dataclasses import replace
 
@@ -7,18 +7,36 @@ import numpy as np
 from funkrec.data.basket_log import baskets_of
 from funkrec.data.baskets import by_basket
 from funkrec.data.events import Events
+from funkrec.data.histories import Histories
 from funkrec.data.sequences import Sequences, later_entries
+from funkrec.data.trainset import Trainset
 from funkrec.linalg.csr import CSR
 from funkrec.models.hybrid.blend import Weights
 from funkrec.models.hybrid.examples import ValidationSet
 from funkrec.models.hybrid.scoring import Evidence
 from funkrec.models.hybrid.weights import Learner
+from funkrec.ranking.contexts import with_context
 from funkrec.ranking.query import Query
 from funkrec.signals import Log
 
 KNOWN, ANONYMOUS = "known", "anonymous"
 FEWEST_BASKETS = 30  # to learn on. With fewer, a context counts as the end of the history.
 MOST_BASKETS = 6000
+
+
+def context_queries(
+    query: Query, context: CSR, trainset: Trainset
+) -> list[tuple[np.ndarray, Query]]:
+    """Those of the known users and of the anonymous ones, whose context is also their history."""
+    if (has_history := query.lengths > 0).all():
+        return [(np.arange(len(query)), query._in_context(KNOWN, context))]
+    groups = []
+    if len(lines := np.flatnonzero(has_history).astype(np.int32)):
+        groups.append((lines, query.take(lines)._in_context(KNOWN, context.take(lines))))
+    lines = np.flatnonzero(~has_history).astype(np.int32)
+    nobody = Histories(context.take(np.full(len(lines), -1, np.int32)), None, lines[:0])
+    histories = with_context(nobody, context.take(lines), trainset)
+    return [*groups, (lines, Query(trainset, histories, ANONYMOUS, context.take(lines)))]
 
 
 def context_weights(evidence: Evidence, log: Log, held_out: Events) -> dict[str, Weights]:

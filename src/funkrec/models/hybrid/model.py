@@ -12,10 +12,9 @@ from funkrec.core.checks import bytes_in, check_choice
 from funkrec.core.gpu import Device
 from funkrec.data.catalog import SUMMARY, Catalog, check_catalog
 from funkrec.data.changes import Changes
-from funkrec.data.encoding import FeatureRows, Projection
-from funkrec.data.histories import Histories
+from funkrec.data.projection import FeatureRows, Projection
 from funkrec.data.ratings import Ratings
-from funkrec.data.table import Columns, Table
+from funkrec.data.table import Table
 from funkrec.data.trainset import Trainset
 from funkrec.estimator import updating
 from funkrec.estimator.estimator import Traits
@@ -28,20 +27,20 @@ from funkrec.models.feature_svd import FeatureSVD
 from funkrec.models.funksvd import FunkSVD
 from funkrec.models.hybrid.audience import AudienceTerms
 from funkrec.models.hybrid.blend import Blend, Part
-from funkrec.models.hybrid.contexts import ANONYMOUS, KNOWN
+from funkrec.models.hybrid.contexts import ANONYMOUS, KNOWN, context_queries
 from funkrec.models.hybrid.fitting import continued, fit_blend, longest_history
+from funkrec.models.hybrid.report import table_of
 from funkrec.models.hybrid.scoring import Evidence, Scorer
 from funkrec.models.hybrid.terms import ModelTerms, PeopleTerms
 from funkrec.models.hybrid.updating import is_stale, needs_refit, renewed, updated, with_features
 from funkrec.models.hybrid.validation import Holdout
-from funkrec.ranking.contexts import with_context
 from funkrec.ranking.filters import Filter
 from funkrec.ranking.index import QueryVectors
 from funkrec.ranking.query import Query
 from funkrec.ranking.ranker import EVERY, Best, Items
 from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
-from funkrec.signals import DEFAULTS, Delta, Factors, Log, Popularity, Repeats, RP3beta, Signal
+from funkrec.signals import DEFAULTS, Delta, Factors, Log, Popularity, RP3beta, Signal
 from funkrec.signals.base import Need
 from funkrec.signals.log import UserFeatures, default_memory_limit
 from funkrec.signals.model import ModelSignal
@@ -246,15 +245,7 @@ class Hybrid(Model):
         blend = self.state.learnt_blend
         if rank_by != "relevance" or blend is None or not blend.context_weights:
             return super()._in_context(query, context, rank_by)
-        if (has_history := query.lengths > 0).all():
-            return [(np.arange(len(query)), query._in_context(KNOWN, context))]
-        groups = []
-        if len(lines := np.flatnonzero(has_history).astype(np.int32)):
-            groups.append((lines, query.take(lines)._in_context(KNOWN, context.take(lines))))
-        lines = np.flatnonzero(~has_history).astype(np.int32)
-        nobody = Histories(context.take(np.full(len(lines), -1, np.int32)), None, lines[:0])
-        histories = with_context(nobody, context.take(lines), self.trainset)
-        return [*groups, (lines, Query(self.trainset, histories, ANONYMOUS, context.take(lines)))]
+        return context_queries(query, context, self.trainset)
 
     def _gives_log_odds(self, rank_by: str) -> bool:
         return rank_by == "relevance" and self.state.learnt_blend is not None
@@ -350,32 +341,7 @@ class Hybrid(Model):
         The figures are for the default task on the validation set, and the last row is all the
         signals together. With too little data to learn the weights, there are no figures.
         """
-        blend = self._snapshot().state.learnt_blend
-        report, notes = {}, {"factors": ""}
-        if blend is not None:
-            report = blend.report
-            notes = {part.signal.name: "" for part in blend.parts}
-            if Repeats.name in notes:
-                notes[str(Repeats.name)] = "counts only with exclude_seen=False"
-            for part in blend.parts:
-                if part.signal._reads_context:
-                    notes[part.signal.name] = "counts only with context="
-            notes |= {name: f"off: {reason}" for name, reason in blend.left_out.items()}
-            notes["together"] = f'for the task "{next(iter(blend.weights))}"'
-        notes.setdefault("together", "")
-        unknown = 0.0 if report else np.nan
-        return Columns(
-            {
-                "signal": np.array(list(notes), object),
-                "share": np.array(
-                    [report[one].share if one in report else unknown for one in notes]
-                ),
-                "ndcg@10": np.array(
-                    [report[one].ndcg if one in report else np.nan for one in notes]
-                ),
-                "note": np.array(list(notes.values()), object),
-            }
-        )
+        return table_of(self._snapshot().state.learnt_blend)
 
     def _stored_params(self) -> dict[str, Any]:
         options = super()._stored_params()

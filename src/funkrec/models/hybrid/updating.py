@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from funkrec.data.encoding import FeatureRows
 from funkrec.data.events import Events
+from funkrec.data.projection import FeatureRows
 from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.linalg.rows import Rows

@@ -51,9 +51,8 @@ def prior_weights(evidence: Evidence, task: Task) -> Weights:
             first = 0 if is_off else terms.prior
             cold |= {} if is_off else dict(zip(terms.names, signal._cold_weights, strict=False))
         coefficients |= dict.fromkeys(terms.names, first * np.eye(CONTEXTS)[0])
-    return Weights(
-        coefficients, cold, 1.0, evidence.repeats and prior_repeat_weights(evidence.repeats)
-    )
+    repeats = None if evidence.repeats is None else prior_repeat_weights(evidence.repeats)
+    return Weights(coefficients, cold, 1.0, repeats)
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,28 @@
 """Session ids as 64-bit numbers, so that there may be more of them than memory could list."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from funkrec.data.events import NO_SESSION
 from funkrec.data.ids import hashed, parse_integers
-
-NO_SESSION = np.iinfo(np.int64).min
+from funkrec.data.tables import cells
+from funkrec.data.tables.frames import as_column
 
 
 def as_sessions(given: Any) -> np.ndarray:
     """Whole numbers stay as they are, however they are written, and any other id is hashed."""
-    if isinstance(given, np.ndarray) and given.dtype.kind == "i" and given.ndim == 1:
-        return given.astype(np.int64)
     if isinstance(given, str) or not hasattr(given, "__len__") or getattr(given, "ndim", 1) != 1:
         raise ValueError("sessions must be a flat sequence with one id for each row")
-
-    import pyarrow as pa
-
-    from funkrec.data.tables import cells
-    from funkrec.data.tables.frames import as_column
-
-    column = as_column(given)
+    column = cells.trimmed(as_column(given))
+    if pa.types.is_floating(column.type):  # as pandas has integers with gaps
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
     if pa.types.is_signed_integer(column.type):
         return np.array(column.cast(pa.int64()).fill_null(NO_SESSION))
-    if pa.types.is_floating(column.type):  # integers with gaps, as pandas has them
-        return np.array(cells.trimmed(column).cast(pa.int64(), safe=False).fill_null(NO_SESSION))
-    texts = cells.trimmed(cells.as_text(column)).fill_null("").dictionary_encode()
+    texts = cells.as_text(column).fill_null("").dictionary_encode()
     distinct = cells.without_zero_decimals(texts.dictionary)
     numbers, is_number = parse_integers(distinct)
     numbers = np.where(is_number, numbers, hashed(distinct))
