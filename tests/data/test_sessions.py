@@ -115,8 +115,11 @@ def test_shown_items_are_hidden_and_teach_nothing(kind, purchases, tmp_path):
         kind().fit(ratings).save(tmp_path / "model")
         model = fr.load(tmp_path / "model")
         assert model.recommend([1, 2], 3).items.tolist() == best["item"][3:9].tolist()
-        lists = (one.recommend(1, exclude_seen=False).scores for one in (model, plain))
-        np.testing.assert_allclose(*lists, rtol=1e-4)
+        expected = plain.recommend(1, 40, exclude_seen=False, exclude=shown["item"])
+        np.testing.assert_allclose(
+            model.recommend(1, 40, exclude_seen=False).scores, expected.scores, 1e-4
+        )
+        assert 1 not in model.recommend_users(shown["item"][0], 1000, exclude_seen=False).users
 
 
 def test_an_update_takes_shown_items(shop):
@@ -143,3 +146,18 @@ def test_bad_arguments():
         fr.Ratings(None, [1])
     with pytest.raises(ValueError, match="nobody has two"):
         fr.Ratings([1, 1], [1, 2], times=[5, 5]).split(by="last_basket")
+
+
+def test_a_shown_item_that_was_also_chosen_may_come_again(shop):
+    visitor = fr.Ratings([1, 1, 1, 1], [41, 41, 45, 0], shown=[True, False, False, True])
+    found = shop.recommend_for(visitor, 400, exclude_seen=False).items
+    assert 41 in found and 0 not in found
+
+
+def test_a_guests_basket_is_not_credited_to_the_user_with_its_id(shop, purchases):
+    guest = fr.Ratings(None, [41], sessions=[7], times=[1.7e9])
+    with pytest.raises(ValueError, match="has a user 7"):
+        copy.copy(shop).update(guest)
+    of_baskets = fr.FunkSVD(epochs=1).fit(fr.Ratings.from_frame(purchases.drop(columns="user")))
+    known = fr.Ratings(None, [-3], sessions=purchases["basket"][:1], times=[1.7e9])
+    assert of_baskets.update(known).update(guest).pairs_since_fit >= 1

@@ -104,3 +104,14 @@ def test_bad_arguments(shop, small):
         model.forget(users=[-3])
     with pytest.raises(ValueError, match="cannot tell what Mine has learnt"):
         Mine().fit(small).forget(users=[1])
+
+
+def test_straight_after_an_update(shop):
+    model = copy.copy(shop).update(fr.Ratings([-1], [41], times=[1.7e9])).forget(users=[-1, 8])
+    assert model.user_ids.tolist() == [user for user in shop.user_ids if user != 8]
+
+
+def test_the_top_of_a_catalogue_lacks_withdrawn_items(ratings):
+    model = models_for(ratings)[-1].fit(ratings)
+    best, *rest = model.top(n=3).items.tolist()
+    assert model.forget(items=pd.DataFrame({"item": [best]})).top(n=2).items.tolist() == rest

@@ -116,3 +116,13 @@ def test_bad_updates_change_nothing(liked, shop):
         with pytest.raises((ValueError, TypeError), match=problem):
             one.update(**given)
     assert model.state is shop.state
+
+
+def test_an_update_of_one_column_keeps_the_others(shop):
+    model = copy.copy(shop).update(catalog=pd.DataFrame({"item": [41], "brand": ["Own"]}))
+    assert [model.catalog.texts["text"][row] for row in (41, 43)] == [
+        "Aisle 2 Own",
+        "Aisle 2 National",
+    ]
+    with pytest.raises(ValueError, match="none of the columns"):
+        model.update(catalog={"item": [41], "supplier": ["Acme"]})

@@ -64,7 +64,9 @@ def test_bad_contexts(shop):
     with pytest.raises(TypeError, match="known item ids are integers"):
         shop.recommend(3, context=["41"])
     with pytest.raises(TypeError, match="no ratings"):
-        shop.recommend(3, context={41: 2.0})
+        shop.recommend(3, context={41: 2})
+    with pytest.raises(ValueError, match="several carts"):
+        shop.recommend(context=pd.DataFrame({"basket": ["a", "b"], "item": CART}))
     with pytest.raises(ValueError, match="one context"):
         shop.recommend_for([1], context={3: CART})
 

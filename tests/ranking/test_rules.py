@@ -83,6 +83,10 @@ def test_where_takes_any_label_column():
     assert list(CATALOG.where(aisle="AISLE 0", brand=["own"])) == list(range(0, 20, 3))
     assert len(CATALOG.where(aisle=["aisle 0", "aisle 1"])) == 40
     assert not len(CATALOG.where(aisle=[]))
+    others = fr.read_items({"item": [1, 2, 3], "city": ["İzmir", "NULL", "b"], "floor": [3, 4, 5]})
+    assert list(others.where(city="İzmir", floor=3)) == [1] and list(
+        others.where(floor={3, 5})
+    ) == [1, 3]
     with pytest.raises(ValueError, match="the brand 'x' is unknown; the known ones are: 'Nat"):
         CATALOG.where(brand="x")
 

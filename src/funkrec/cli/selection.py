@@ -1,5 +1,6 @@
 """The options that say which items may be listed, and the rules."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,7 +27,7 @@ class Selection:
     ] = None
     tagged: Annotated[list[str] | None, Option("--tag", help="Or with these tags.")] = None
     labelled: Annotated[
-        list[str] | None, Option("--where", help="Or with a label: department=grocery.")
+        list[str] | None, Option("--where", help="And with a label: department=grocery.")
     ] = None
     match: Annotated[str, Option(help="any or all of the genres, tags and labels.")] = "any"
     ranges: Annotated[
@@ -80,7 +81,7 @@ class Rules:
             return catalog
 
         def items_in(text: str) -> Any:
-            if Path(text).is_file():
+            if os.path.isfile(text):  # noqa: PTH113, since `Path` refuses a long list of ids
                 return items_from(None, Path(text), model, "")
             if "=" in text:
                 condition: Any = dict(_labels_in([text]))

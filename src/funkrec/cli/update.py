@@ -54,6 +54,8 @@ def update(
     if ratings is not None:
         changed = model.pairs_since_fit - earlier
         news.insert(0, f"{changed:,} of {len(ratings):,} pairs were new or changed")
+    if ratings is not None and ratings.shown is not None:
+        news.append(f"{len(ratings.shown):,} pairs were only shown")
     note(f"Saved {output}: {', and '.join(news)}")
 
 

@@ -31,7 +31,7 @@ class Catalog:
     numbers: dict[str, np.ndarray]  # NaN where unknown
     categories: dict[str, Texts] = field(default_factory=dict)  # the columns of labels
     vectors: dict[str, Annotated[NDArray[np.float32], None, None]] = field(default_factory=dict)
-    # Short columns whose words are in the text. They are kept whole too, for `where` and `Cap`.
+    # The columns that make up the text. They serve `where` and `Cap`, and updates of single ones.
     facets: dict[str, Texts] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -87,7 +87,7 @@ class Catalog:
             match: whether an item needs `"any"` or `"all"` of several.
             **columns: a column of labels and one or several of them, as in
                 `department="grocery"`; or a numeric column and its range, ends included, as in
-                `year=(1990, None)`.
+                `year=(1990, None)`. A set of numbers names single values.
         """
         check_choice("match", match, ["any", "all"])
         fits = np.ones(len(self), bool)
@@ -95,7 +95,7 @@ class Catalog:
             name: one for name, one in [("genres", genres), ("tags", tags)] if one is not None
         }
         for name, wanted in (labelled | columns).items():
-            if (numbers := _named(self.numbers, name)) is not None:
+            if (numbers := _named(self.numbers, name)) is not None and _is_range(wanted):
                 fits &= _within(name, numbers, wanted)
                 continue
             is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
@@ -114,7 +114,7 @@ class Catalog:
         if name not in self._labelled:
             column = _named(self.categories | self.facets, name)
             if column is not None:
-                found = split_labels(column)
+                found = split_labels(column, without_gaps=True)
             elif (numbers := _named(self.numbers, name)) is not None:
                 rows = np.flatnonzero(np.isfinite(numbers))
                 found = rows, to_arrow(numbers[rows], text=True)
@@ -176,6 +176,12 @@ class Catalog:
 def _named(columns: dict[str, Any], name: str) -> Any:
     """The column of that name in any letter case, or None."""
     return {key.casefold(): one for key, one in columns.items()}.get(name.casefold())
+
+
+def _is_range(wanted: Any) -> bool:
+    """Otherwise it names single values, as for labels."""
+    is_pair = isinstance(wanted, list | np.ndarray) and len(wanted) == 2
+    return isinstance(wanted, tuple) or (is_pair and not isinstance(wanted[0], str))
 
 
 def _within(name: str, numbers: np.ndarray, ends: Any) -> np.ndarray:

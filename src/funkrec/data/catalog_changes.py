@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from funkrec.core.text import listing
 from funkrec.data.catalog import Catalog
@@ -17,7 +18,10 @@ def with_rows(old: Catalog, new: Catalog) -> Catalog:
     vocabulary = old.vocabulary.union(new.vocabulary)
     old_rows, new_rows = old.rows_of(vocabulary), new.rows_of(vocabulary)
     places = np.where(new_rows >= 0, len(old) + 1 + new_rows, 1 + old_rows)
-    given = columns_like({kind: list(getattr(old, kind)) for kind in KINDS}, new)
+    wanted = {kind: list(getattr(old, kind)) for kind in KINDS}
+    if old.facets:
+        wanted["texts"].remove("text")  # it is made again from its columns
+    given = columns_like(wanted, new)
 
     def merged(kind: str, name: str, column: Any) -> Any:
         further = given[kind].get(name)
@@ -38,6 +42,10 @@ def with_rows(old: Catalog, new: Catalog) -> Catalog:
         kind: {name: merged(kind, name, one) for name, one in getattr(old, kind).items()}
         for kind in KINDS
     }
+    if old.facets:
+        parts = [column.to_arrow() for column in columns["facets"].values()]
+        space = pa.scalar(" ", pa.large_string())
+        columns["texts"]["text"] = Texts.of(pc.binary_join_element_wise(*parts, space))
     return Catalog(vocabulary, **columns)
 
 

@@ -13,13 +13,17 @@ from funkrec.linalg.csr import CSR, sort_triplets
 LIST_MARK = "|"
 
 
-def split_labels(column: Texts) -> tuple[np.ndarray, Any]:
+def split_labels(column: Texts, *, without_gaps: bool = False) -> tuple[np.ndarray, Any]:
     """Each label of a column as its row and, in a PyArrow array, its name."""
     import pyarrow.compute as pc
+
+    from funkrec.data.tables.cells import GAP
 
     lists = pc.split_pattern(column.to_arrow(), LIST_MARK)
     names = pc.utf8_trim_whitespace(lists.flatten())
     is_named = pc.greater(pc.binary_length(names), 0)
+    if without_gaps:
+        is_named = pc.and_not(is_named, pc.match_substring_regex(names, f"^({GAP})$"))
     return lists.value_parent_indices().filter(is_named).to_numpy(), names.filter(is_named)
 
 
@@ -43,7 +47,9 @@ class Labels:
 
     def having(self, label: object) -> np.ndarray:
         """A mask of the rows."""
-        if (code := self._codes.get(str(label).strip().lower())) is None:
+        import pyarrow.compute as pc
+
+        if (code := self._codes.get(pc.utf8_lower(str(label).strip()).as_py())) is None:
             known = listing(sorted(self._names.unique().to_pylist())) or "none"
             what = {"genres": "genre", "tags": "tag"}.get(self._column, self._column)
             raise ValueError(f"the {what} {label!r} is unknown; the known ones are: {known}")

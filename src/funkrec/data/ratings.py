@@ -41,7 +41,7 @@ class Ratings:
         sessions: each row's session or basket. With None for the users, each session is a user.
             Without an id, a user's rows of the same instant count as one basket.
         shown: True for a row in which the item was only shown. Such pairs are kept apart as
-            `shown`. Models learn nothing from them, and count them as seen.
+            `shown`. Models learn nothing from them, and do not recommend them.
         scale: the lowest and highest possible rating. By default, those that occur.
         repeats: keep the `"last"` rating of a repeated pair, or their `"sum"`.
     """

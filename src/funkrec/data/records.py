@@ -46,6 +46,28 @@ def _shown_pairs(trainset: Trainset, shown: Ratings) -> tuple[np.ndarray, CSR]:
     return users, sort_triplets(shown.matrix.rows_at()[known], columns[known], ones, shape)[0]
 
 
+def check_are_users(trainset: Trainset, ratings: Ratings) -> None:
+    """Sessions that stand for users must not add to the histories of real users with their ids."""
+    if not ratings.has_sessions or (events := ratings.log()) is None or events.sessions is None:
+        return
+    from funkrec.data.tables.sessions import as_sessions  # it loads PyArrow
+
+    if (as_sessions(events.user_vocabulary.bulk)[events.user_indices] != events.sessions).any():
+        return
+    users = trainset.user_vocabulary.match(events.user_vocabulary)
+    is_other = users >= 0
+    if trainset.baskets is not None:
+        keys, old = np.zeros(len(users), np.float32), trainset.baskets.take(users).matrix
+        keys[events.user_indices] = basket_keys(events)
+        is_other = np.bincount(old.rows_at(), old.values != keys[old.rows_at()], len(users)) > 0
+    if is_other.any():
+        example = events.user_vocabulary.at(np.flatnonzero(is_other)[:1]).item()
+        raise ValueError(
+            f"these sessions have no users, and the model has a user {example!r} who would get one "
+            "of them. Give each row a user id; or if they are the users, user= and session=False"
+        )
+
+
 def with_further_baskets(trainset: Trainset, ratings: Ratings) -> Trainset:
     """The trainset has the ratings' ids already. What it has in a basket changes nothing."""
     if trainset.baskets is None or (events := ratings.log()) is None:

@@ -8,24 +8,24 @@ import numpy as np
 from funkrec.core.errors import warn
 from funkrec.data.catalog import Catalog
 from funkrec.data.histories import Seen
-from funkrec.data.ids import as_ids
 from funkrec.data.trainset import Trainset
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.estimator import Estimator
 from funkrec.estimator.options import Options, is_own
 from funkrec.estimator.state import ByRow, map_rows
 from funkrec.linalg.rows import Rows
+from funkrec.ranking.filters import ids_in
 from funkrec.training.drift import Drift
 
 
 def forget(target: Estimator, users: Any, items: Any) -> None:
     if users is None and items is None:
         raise TypeError("forget takes users= or items=, and was given neither")
-    user_ids = None if users is None else as_ids(users, "user")
-    item_ids = None if items is None else as_ids(items, "item")
+    user_ids = None if users is None else ids_in(users, "user")
+    item_ids = None if items is None else ids_in(items, "item")
 
     def changed(model: Estimator) -> Estimator:
-        later = model._compacted()
+        later = model._snapshot()._compacted()  # which must not change the model that is expected
         if user_ids is not None:
             later = _without_users(later, _known(user_ids, later.trainset.user_vocabulary))
         if item_ids is not None:

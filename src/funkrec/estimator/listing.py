@@ -34,6 +34,11 @@ class Request(NamedTuple):
         rows = None if context is None else context_rows(context, ids, known)
         return cls(ids, query, Filter.of(items, exclude, ids, known).without(rows), rows)
 
+    def without_shown(self, shown: CSR) -> "Request":
+        """An item that was chosen too is hidden only as a seen one."""
+        is_only_shown = self.query.history.locate(shown.rows_at(), shown.columns) < 0
+        return self._replace(choice=self.choice.without(shown.where(is_only_shown)))
+
     def take(self, at: slice) -> "Request":
         lines = np.arange(at.start, at.stop, dtype=np.int32)
         ids, context = None if self.ids is None else self.ids[at], self.context
@@ -52,10 +57,10 @@ class Listing(NamedTuple):
 
     def best(self, request: Request) -> Best:
         check_whole("n", self.n, 0)
+        trainset, users = self.model.trainset, request.query.users
+        if trainset.shown and users is not None:
+            request = request.without_shown(trainset.shown.take(users).matrix)
         _, query, choice, context = request
-        trainset = self.model.trainset
-        if self.exclude_seen and trainset.shown and query.users is not None:
-            choice = choice.without(trainset.shown.take(query.users).matrix)
         if context is None or not context.size:
             return self._arranged(query, choice)
 

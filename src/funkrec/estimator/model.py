@@ -21,7 +21,7 @@ from funkrec.estimator.listing import Listing, Request
 from funkrec.estimator.scoring import Scoring
 from funkrec.linalg.csr import CSR
 from funkrec.ranking.contexts import as_contexts, with_context
-from funkrec.ranking.filters import Filter, as_sets, named_users
+from funkrec.ranking.filters import Filter, as_sets, ids_in, named_users
 from funkrec.ranking.new_users import one_history, query_for
 from funkrec.ranking.query import Query, Task
 from funkrec.ranking.ranker import Best, Items, flatten, score_spans
@@ -242,7 +242,7 @@ class Model(Estimator):
             items: only these may be listed. They are ids or an `ItemSet`, for all users; or a
                 set for each, as a mapping from user to ids or a frame of users and items.
             exclude: these may not be listed; in the same forms.
-            exclude_seen: leave out what the user rated in the training data, or was shown.
+            exclude_seen: leave out what the user rated in the training data.
             rules: any number of `Boost`, `Cap` and `Reserve`, which are applied exactly.
             rank_by: `"rating"` orders by unclipped predicted rating. `"relevance"` also weighs
                 how likely people are to choose an item, and its scores are not ratings.
@@ -324,6 +324,9 @@ class Model(Estimator):
             ratings = one_history(model.trainset, ratings)
         sets = as_contexts(context), as_sets(items), as_sets(exclude)
         request = Request.of(ids, model._query(ratings, task), *sets, model.trainset)
+        if isinstance(ratings, Ratings) and ratings.shown is not None:
+            shown = Filter.of(None, ratings.shown, ids, model.trainset.item_vocabulary).hidden
+            request = request.without_shown(*shown) if shown else request
         return model._lists(request, n, exclude_seen, rules, rank_by, diversity)
 
     def _best_items(
@@ -448,7 +451,7 @@ class Model(Estimator):
         check_whole("n", n, 0)
         model = self._snapshot()
         known = model.trainset.item_vocabulary
-        rows, is_allowed = known.find_all(chosen), model._listable(items, exclude)
+        rows, is_allowed = known.find_all(ids_in(chosen, "item")), model._listable(items, exclude)
         best = model._scoring.related().best(rows, each, n, is_allowed, model.threads)
         lines, found, scores = flatten(*best)
         if each:
@@ -469,16 +472,16 @@ class Model(Estimator):
             items: one item or several.
             n: how many users for each.
             users: only these may be listed. Those that the model does not know are passed over.
-            exclude_seen: leave out the users who have chosen the item, or were shown it.
+            exclude_seen: leave out the users who have chosen the item already.
         """
         check_whole("n", n, 0)
         model = self._compacted()
         trainset = model.trainset
         trainset.check_has_users()
-        columns, rows = (
-            trainset.item_vocabulary.find_all(items),
-            _find(trainset.user_vocabulary, users),
-        )
+        columns = trainset.item_vocabulary.find_all(ids_in(items, "item"))
+        rows = _find(trainset.user_vocabulary, None if users is None else ids_in(users, "user"))
+        if np.isin(columns, trainset.withdrawn).any():
+            warn("this is an audience for an item that has been withdrawn")
         if exclude_seen and trainset.seen is None:
             warn("this model was saved without seen items, so it may list users who have the item")
         rows = np.unique(rows[rows >= 0])

@@ -11,7 +11,7 @@ from funkrec.data.changes import with_ratings
 from funkrec.data.placeholders import without_placeholders
 from funkrec.data.projection import FeatureRows
 from funkrec.data.ratings import Ratings, check_ratings
-from funkrec.data.records import with_further_baskets, with_further_shown
+from funkrec.data.records import check_are_users, with_further_baskets, with_further_shown
 from funkrec.data.trainset import Trainset
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.estimator.state import grown
@@ -69,6 +69,7 @@ def _on(trainset: Trainset, model: Any, pairs: int) -> Any:
 
 
 def _with_ratings(model: Any, ratings: Ratings) -> Any:
+    check_are_users(model.trainset, ratings)
     changed, changes = with_ratings(model.trainset, ratings)
     if (trainset := with_further_baskets(grown(changed, changed), ratings)) is model.trainset:
         return model
@@ -96,6 +97,10 @@ def _with_shown(model: Any, shown: Ratings) -> Any:
 
 
 def _checked_tables(model: Any, catalog: Any, people: Any) -> dict[str, Catalog]:
+    if hasattr(catalog, "columns") or isinstance(catalog, dict):
+        from funkrec.files.catalogs import read_items  # it loads PyArrow
+
+        catalog = read_items(catalog)
     if catalog is not None:
         check_catalog(model, catalog)
     if people is not None and not isinstance(people, Catalog):

@@ -26,7 +26,6 @@ from funkrec.files.attributes import (
 )
 from funkrec.files.catalog_tables import NAMES, CatalogReader, encode_ids
 
-LONGEST_LABELS = 64  # bytes on average, of a text column that can also serve as labels
 # MovieLens 100K has no header, and after five other columns a flag for each of these.
 FLAGGED_GENRES = [
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
@@ -117,11 +116,7 @@ def read_items(
     stored = {role: Texts.of(column.take(order)) for role, column in texts.items()}
     if is_tag_table:
         stored["tags"] = _read_tags(tags, reader.for_tags(tags_encoding), vocabulary)
-    facets = {
-        name: Texts.of(pc.if_else(cells.matches(column, cells.GAP), "", column).take(order))
-        for name, column in further.text.items()
-        if pc.mean(pc.binary_length(column)).as_py() <= LONGEST_LABELS
-    }
+    facets = {name: Texts.of(column.take(order)) for name, column in further.text.items()}
     return Catalog(vocabulary, stored, *further.in_order(order), facets)
 
 

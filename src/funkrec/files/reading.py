@@ -45,7 +45,7 @@ def read_ratings(paths: PathLike | Iterable[PathLike], **options: Any) -> Rating
             found by header where there is no rating; `weight=False` ignores it.
         event, event_weights: the column of event types, and a weight for each type, such as
             `{"view": 1, "buy": 5, "hide": -3}`. A type that weighs 0 is left out. One with
-            `"shown"` for its weight is not learnt from, and counts as seen.
+            `"shown"` for its weight is not learnt from, and is not recommended.
         session: the column of sessions or baskets. It is found by a header such as session,
             basket, order or invoice; `session=False` ignores it. Where there is no user column,
             each session is a user.
@@ -85,6 +85,11 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
         return reader.checked_together(reader.batches(source, threads))
     if hasattr(paths, "columns") or hasattr(paths, "read"):
         raise TypeError("ratings are read from paths; for a data frame, see Ratings.from_frame")
+    if not isinstance(paths, os.PathLike | Iterable):
+        raise TypeError(
+            f"ratings are read from paths or an Arrow reader, and not a {type(paths).__name__}. "
+            "Give a database's result, as from DuckDB's sql() or a cursor's fetch_record_batch()"
+        )
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:
         raise ValueError("no files were given")
@@ -105,6 +110,7 @@ def batches_of_files(reader: Reader, paths: Any, threads: int | None = None) -> 
 
 def read_in_order(path: PathLike, **options: Any) -> Ratings:
     """A file's users and items. Where it has no times, the rows' numbers stand for them."""
+    options["session"] = False  # or a basket's id could pass for a user's
     reader = Reader(**options | ONLY_PAIRS)
     events = reader.assemble(batches_of_files(reader, path), from_file=True)
     if events.times is None:

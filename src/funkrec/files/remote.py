@@ -60,7 +60,7 @@ def located(path: Any) -> Path | Remote:
 
     from pyarrow.fs import FileSystem, FileType
 
-    scheme, rest = url.groups()
+    scheme, rest = url[1], url[2].replace(" ", "%20")
     try:
         filesystem, inside = FileSystem.from_uri(f"{scheme}://{'/' * (scheme == 'file')}{rest}")
     except pa.ArrowException:  # its message would repeat any credentials

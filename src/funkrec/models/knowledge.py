@@ -65,6 +65,7 @@ class KnowledgeBased(Model):
         fitting = self.catalog.where(genres, **conditions).indices_in(known)
         if not genres and set(conditions) <= {"match"}:
             fitting = np.arange(len(known))  # also what is rated but not in the catalogue
+        fitting = np.setdiff1d(fitting, model.trainset.withdrawn)
         scores = model._means[:-1] if model.trainset.has_values else counts.astype(np.float32)
         order = np.where(counts > 0, scores, np.finfo(np.float32).min)[fitting]
         best = fitting[flatten(*select_best(lambda _: order[None], 1, len(fitting), n, 1))[1]]

@@ -1,6 +1,7 @@
 """What is in a user's cart or session now, as `recommend(context=)` takes it."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,11 @@ from funkrec.ranking.filters import as_sets, from_mapping
 def as_contexts(given: Any) -> Any:
     """Items for everyone, a mapping, or `Ratings` whose events are in the order of the rows."""
     sets = as_sets(given, in_order=True)
-    if isinstance(sets, Mapping) and isinstance(next(iter(sets.values()), None), float | Mapping):
-        raise TypeError("context takes items, or for each user a list of items, and no ratings")
+    if isinstance(sets, Mapping) and any(isinstance(one, Real | Mapping) for one in sets.values()):
+        raise TypeError(
+            "context takes a list of items, or maps each user to such a list. It takes no ratings "
+            "or quantities"
+        )
     return sets
 
 

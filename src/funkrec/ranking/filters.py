@@ -12,7 +12,7 @@ from funkrec.data.ids import Ids, as_ids
 from funkrec.data.itemset import ItemSet
 from funkrec.data.ratings import Ratings
 from funkrec.data.table import Table
-from funkrec.data.tables.names import role_of
+from funkrec.data.tables.names import is_session, role_of
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
 
@@ -86,10 +86,18 @@ def as_sets(given: Any, in_order: bool = False) -> Any:
     if not hasattr(given, "columns"):
         return given
     given = given.columns() if isinstance(given, Table) else given
-    names = {
-        role_of(str(name)): name
-        for name in getattr(given, "column_names", getattr(given, "columns", given))
-    }
+    names = {role_of(str(name)): name for name in _names_of(given)}
+    sessions = [name for name in _names_of(given) if is_session(str(name))]
+    if (
+        in_order
+        and sessions
+        and "user" not in names
+        and len(set(np.asarray(given[sessions[0]]))) > 1
+    ):
+        raise ValueError(
+            f"this table holds several carts, by {sessions[0]!r}, and no users. Ask for each cart "
+            "alone, or give each a user id that the model does not know"
+        )
     if "item" in names and ("user" not in names or not len(given[names["item"]])):
         return given[names["item"]]
     if in_order and "item" in names:
@@ -98,6 +106,22 @@ def as_sets(given: Any, in_order: bool = False) -> Any:
             users, items, times=given[names["time"]] if "time" in names else np.arange(len(items))
         )
     return Ratings.from_frame(given, rating=False, weight=False, time=False, session=False)
+
+
+def ids_in(given: Any, what: str) -> Ids:
+    """Ids, or those of a catalogue, or those in the column for them of a frame or a result."""
+    if isinstance(given, Catalog):
+        return given.vocabulary.bulk
+    if hasattr(given, "columns"):
+        given = given.columns() if isinstance(given, Table) else given
+        if not (fitting := [name for name in _names_of(given) if role_of(str(name)) == what]):
+            raise ValueError(f"this table has no column of {what}s")
+        given = given[fitting[0]]
+    return as_ids(given, what)
+
+
+def _names_of(table: Any) -> Any:
+    return getattr(table, "column_names", getattr(table, "columns", table))
 
 
 def named_users(given: Any) -> Any:

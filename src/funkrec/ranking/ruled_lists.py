@@ -35,6 +35,9 @@ class RuledLists:
         self._boosts = [rule for rule in rules if isinstance(rule, Boost)]
         self._caps = [rule for rule in rules if isinstance(rule, Cap)]
         self._reserves = [rule for rule in rules if isinstance(rule, Reserve)]
+        for cap in self._caps:
+            if not cap.labels_in(known).size:
+                warn(f"none of the model's items has a label for {cap!r}, so it does nothing")
         for rule in rules:
             if (
                 not isinstance(rule, Cap)

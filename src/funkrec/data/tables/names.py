@@ -17,7 +17,7 @@ NAMES = {
     "interaction interactiontype",
     "time": "time timestamp ts t date datetime ratedat createdat unixreviewtime ratingtimestamp",
 }
-SESSION_NAMES = r"(session|basket|order|invoice|cart|transaction|receipt)(no|nr|number|key)?"
+SESSION_NAMES = r"(session|basket|order|invoice|cart|receipt)(no|nr|number|key)?"
 TITLE_NAMES = {"title", "name", "movietitle", "booktitle", "primarytitle"}
 ROLES = {name: role for role, names in NAMES.items() for name in names.split()}
 
