@@ -13,7 +13,9 @@ from funkrec.signals.base import Learnt, Signal
 from funkrec.signals.log import Delta, Log
 
 PLAIN_FEATURES = 9  # that need no baskets
-BY_POSITION = [3, 5]  # those of them that read an entry's place in its history
+# Those of them that read an entry's weight, its user's and its item's; and its position.
+WEIGHT, MEAN_WEIGHTS, POSITIONS = 1, [6, 7], [3, 5]
+MOST_LOG_WEIGHT = 2.0  # of one basket, so that litres of petrol do not drown all other amounts
 PRIOR_WEIGHTS = np.eye(PLAIN_FEATURES)[1]
 # The half-lives of the fading counts: in the user's baskets, and in the time of the latest events.
 BASKET_HALF_LIVES = 3.0, 24.0
@@ -34,6 +36,8 @@ class Repeats(Signal):
             return Learnt()
         baskets = log.trainset.baskets.whole.matrix.column_counts()
         users = np.minimum(log.trainset.item_counts.whole, baskets)
+        if (baskets == users).all():  # only the weights can tell of repeats
+            return Learnt()
         return Learnt(totals=np.log((baskets + 2) / (users + 2)))
 
     def update(self, learnt: Learnt, log: Log, delta: Delta) -> Learnt:
@@ -69,7 +73,15 @@ def repeat_features(
     return features
 
 
-def shares_instant(histories: Sequences) -> np.ndarray:
+def beside_baskets(plain: np.ndarray, further: np.ndarray, histories: Sequences) -> np.ndarray:
+    """Both kinds of features. The plain ones lose what the baskets say better."""
+    plain[WEIGHT] = (plain[WEIGHT] - further[0]).clip(0, MOST_LOG_WEIGHT)
+    plain[MEAN_WEIGHTS] = 0
+    plain[POSITIONS] *= ~_shares_instant(histories)
+    return np.concatenate([plain, further])
+
+
+def _shares_instant(histories: Sequences) -> np.ndarray:
     """Whether each entry has the time of another in its row, so that its position says nothing."""
     rows, times = histories.preferences, histories.times
     is_tied = np.zeros(rows.size + 1, bool)

@@ -106,7 +106,7 @@ def new_item_examples(scorer: Scorer, chunk: ValidationSet) -> Examples:
 def repeat_examples(scorer: Scorer, prior: np.ndarray, chunk: ValidationSet) -> Examples:
     """The score and the repeat features of the best items, among which seen ones are favoured."""
     users, seen = chunk.users, chunk.users.histories.preferences
-    features = scorer.evidence.repeat_features(users)
+    features = scorer.evidence.repeat_features(users, len(prior))
     bonuses = seen.with_values(2 + sum_lines(features * prior[:, None]))
     best, favoured = scorer.best(users, REPEAT_CANDIDATES, bonuses)
     candidates, favoured = best.clip(0), np.where(best >= 0, favoured, np.float32(0))

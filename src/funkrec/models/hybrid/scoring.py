@@ -32,12 +32,12 @@ from funkrec.ranking.results import Reason
 from funkrec.ranking.search import Search
 from funkrec.ranking.sparse_search import ItemSummaries, SparseSearch
 from funkrec.signals.repeats import (
-    BY_POSITION,
+    PLAIN_FEATURES,
     Repeats,
     Visits,
     basket_features,
+    beside_baskets,
     repeat_features,
-    shares_instant,
 )
 
 CONTEXTS = 4
@@ -129,15 +129,15 @@ class Evidence:
                 contexts[3] = staleness
         return contexts.T
 
-    def repeat_features(self, users: Users) -> np.ndarray:
-        """A line for each feature, and a column for each entry. Those of a dislike are 0."""
+    def repeat_features(self, users: Users, count: int) -> np.ndarray:
+        """At most so many lines, with a column for each entry. Those of a dislike are 0."""
         histories, rows = users.histories, users.histories.preferences
         features = repeat_features(histories, self.staleness(histories.times), self.trainset)
-        if self.repeats is not None and self.repeats.totals is not None:
-            features[BY_POSITION] *= ~shares_instant(histories)
+        if count > PLAIN_FEATURES and self.repeats and self.repeats.totals is not None:
             rates = self.repeats.totals[rows.columns][:, 0]
             further = basket_features(rows, visits_of(users), self.blend.horizon, rates)
-            features = np.concatenate([features, further])
+            features = beside_baskets(features, further, histories)
+        features = features[:count]  # older models have fewer weights
         return features if rows.values.min(initial=1) > 0 else features * (rows.values > 0)
 
 
@@ -214,9 +214,9 @@ class Scorer:
         return QueryVectors(joined, np.zeros(len(users), np.float32), history_weights, bonuses)
 
     def _bonuses(self, users: Users) -> np.ndarray:
-        features = self.evidence.repeat_features(users)
-        weights = np.asarray(self.weights.repeats)[: len(features), None]  # older models have fewer
-        return sum_lines(features[: len(weights)] * weights).astype(np.float32)
+        weights = np.asarray(self.weights.repeats)
+        features = self.evidence.repeat_features(users, len(weights))
+        return sum_lines(features * weights[: len(features), None]).astype(np.float32)
 
     def score(self, users: Users, items: Items = EVERY, *, are_new: bool = False) -> np.ndarray:
         weights = self.term_weights(users, are_new)
