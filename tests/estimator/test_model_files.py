@@ -200,3 +200,28 @@ def test_the_frozen_store_of_format_3_and_checkpoint_of_format_2(tmp_path, name)
     resumed = fr.FunkSVD(rank=2, epochs=4).fit(store, checkpoint=checkpoint)
     whole = fr.FunkSVD(rank=2, epochs=4).fit(store)
     np.testing.assert_allclose(resumed.predict_matrix(), whole.predict_matrix(), atol=1e-3)
+
+
+def test_the_frozen_grocer_keeps_its_baskets_features_and_hidden_items():
+    folder = FROZEN.with_name("4")
+    expected = json.loads((folder / "grocer.json").read_text())
+    model = fr.load(folder / "grocer.safetensors")
+    top = model.recommend([1, 60, -1], 3, context={1: [0], -1: [1]}, exclude_seen=False)
+    assert top.items.tolist() == expected["items"]
+    np.testing.assert_allclose(top.scores, expected["scores"], atol=1e-3)
+    assert model.recommend_users(5, 3, exclude_seen=False).users.tolist() == expected["audience"]
+    assert set(range(17)) - set(model.recommend(1, 17, exclude_seen=False).items) == {3, 16}
+
+    # Text still gives the hashes that the file has, of a session and of a label.
+    keys = set(model.baskets.whole.matrix.values)
+    model.update(fr.Ratings([0], [16], sessions=[expected["open order"]], times=[1.7e9]))
+    assert set(model.baskets.whole.matrix.values) == keys
+    model.update(people={"user": [61], "club": ["c0"]})
+    np.testing.assert_allclose(model.recommend(61).scores, model.recommend(60).scores, atol=1e-4)
+
+
+def test_a_catalogue_that_has_been_filtered_can_be_pickled(shop):
+    rules = [fr.Cap(shop.catalog, "aisle", 1), fr.Boost(shop.catalog.where(brand="own"), 2)]
+    expected = shop.recommend(1, rules=rules).items.tolist()
+    model, rules = pickle.loads(pickle.dumps((shop, rules)))
+    assert model.recommend(1, rules=rules).items.tolist() == expected

@@ -52,6 +52,9 @@ class Catalog:
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_labelled"}
+
     def fingerprint(self) -> int:
         """A number that changes when its ids or its content do."""
         return fingerprint_of(self.vocabulary.sorted_ids, *(one for _, one in self._columns()))
@@ -98,8 +101,9 @@ class Catalog:
             if (numbers := _named(self.numbers, name)) is not None and _is_range(wanted):
                 fits &= _within(name, numbers, wanted)
                 continue
-            is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
-            if masks := [self._labels_of(name).having(one) for one in [wanted] * is_one or wanted]:
+            if isinstance(wanted, str) or not isinstance(wanted, Iterable):
+                wanted = [wanted]
+            if masks := [self._labels_of(name).having(one) for one in wanted]:
                 fits &= getattr(np, match)(masks, axis=0)
             elif name in columns:
                 fits[:] = False

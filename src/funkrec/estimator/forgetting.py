@@ -104,5 +104,7 @@ def _without_people(part: Any, gone: Vocabulary) -> Any:
         )
     options = {name: _without_people(one, gone) for name, one in part.get_params().items()}
     twin: Any = object.__new__(type(part))
-    twin.__dict__ = options | {key: vars(part)[key] for key in ["state", "trainset"] * is_fitted}
+    twin.__dict__ = options
+    if is_fitted:
+        twin.state, twin.trainset = vars(part)["state"], vars(part)["trainset"]
     return twin
