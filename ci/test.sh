@@ -1,3 +1,3 @@
 #!/usr/bin/env bash
 set -euo pipefail
-pytest
+PYTEST_ADDOPTS="--numprocesses 2" pytest
