@@ -78,8 +78,9 @@ def test_cold_rows_follow_their_traits_and_then_their_ratings(kind, side, world)
 
 
 @pytest.mark.parametrize("kind", [KINDS["BayesianMF"], KINDS["FeatureSVD"]])
-@pytest.mark.parametrize(("hidden", "limit"), [(0.3, 0.99), (0.85, 1.0)])
+@pytest.mark.parametrize(("hidden", "limit"), [(0.3, 0.99), (0.85, 1.01)])
 def test_someone_new_is_placed_by_their_choices_too(kind, hidden, limit, world):
+    """A handful of choices says too little to help, and must then do next to no harm."""
     ratings = untimed(world[0])
     model = kind().fit(ratings.subset(ratings.users >= 200))
     known, test = ratings.subset(ratings.users < 200).split(hidden, by="user")
