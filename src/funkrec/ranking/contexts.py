@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from funkrec.core.arrays import offsets_of
 from funkrec.core.errors import warn
 from funkrec.data.histories import Histories
 from funkrec.data.ids import Ids, as_ids
@@ -14,7 +13,7 @@ from funkrec.data.ratings import Ratings
 from funkrec.data.trainset import Trainset
 from funkrec.data.vocabulary import Vocabulary
 from funkrec.linalg.csr import CSR, sort_triplets
-from funkrec.ranking.filters import as_sets, from_mapping
+from funkrec.ranking.filters import as_sets, from_mapping, rows_of_users
 
 
 def as_contexts(given: Any) -> Any:
@@ -47,10 +46,7 @@ def context_rows(given: Any, users: Ids | None, known: Vocabulary) -> CSR:
     events = given.events
     columns = known.match(events.item_vocabulary)[events.item_indices]
     rows = _in_rows(events.user_indices, columns, len(events.user_vocabulary), known)
-    asked, lines = Vocabulary.encode(users, "user")
-    places = np.full(len(asked) + 1, -1, np.int32)
-    places[asked.match(events.user_vocabulary)] = np.arange(rows.height)
-    return rows.take(places[lines])
+    return rows_of_users(rows, events.user_vocabulary, users)
 
 
 def _known(columns: np.ndarray) -> np.ndarray:
@@ -64,7 +60,7 @@ def _in_rows(lines: np.ndarray, columns: np.ndarray, height: int, known: Vocabul
     ones, arrivals = np.ones(len(lines), np.float32), np.arange(len(lines), dtype=float)
     rows, lasts = sort_triplets(lines, columns, ones, (height, len(known)), arrivals)
     order = np.lexsort((np.asarray(lasts), rows.rows_at()))
-    return CSR(offsets_of(rows.row_counts()), rows.columns[order], rows.values, rows.width)
+    return CSR(rows.offsets, rows.columns[order], rows.values, rows.width)
 
 
 def with_context(histories: Histories, context: CSR, trainset: Trainset) -> Histories:

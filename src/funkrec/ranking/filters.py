@@ -154,10 +154,7 @@ def _indices_of(given: Any, users: Ids, known: Vocabulary) -> np.ndarray | CSR:
     if users is None:
         raise ValueError("this list is for no user, so give one set of items and not one per user")
     if isinstance(given, Ratings):
-        asked, lines = Vocabulary.encode(users, "user")
-        rows = np.full(len(asked) + 1, -1, np.int32)
-        rows[asked.match(given.user_vocabulary)] = np.arange(given.matrix.height)
-        sets = given.matrix.take(rows[lines])
+        sets = rows_of_users(given.matrix, given.user_vocabulary, users)
         counts, columns = sets.row_counts(), known.match(given.item_vocabulary)[sets.columns]
     else:
         counts, columns = from_mapping(given, np.asarray(users).tolist(), known)
@@ -165,6 +162,14 @@ def _indices_of(given: Any, users: Ids, known: Vocabulary) -> np.ndarray | CSR:
     lines = np.repeat(np.arange(len(counts), dtype=np.int32), counts)[is_known]
     ones = np.ones(len(lines), np.float32)
     return sort_triplets(lines, columns[is_known], ones, (len(counts), len(known)))[0]
+
+
+def rows_of_users(rows: CSR, owners: Vocabulary, users: Ids) -> CSR:
+    """A row for each of the users, which is empty if the user is not among the owners."""
+    asked, lines = Vocabulary.encode(users, "user")
+    places = np.full(len(asked) + 1, -1, np.int32)
+    places[asked.match(owners)] = np.arange(rows.height)
+    return rows.take(places[lines])
 
 
 def from_mapping(given: Mapping, users: list, known: Vocabulary) -> tuple[Any, np.ndarray]:

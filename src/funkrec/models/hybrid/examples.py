@@ -75,13 +75,13 @@ def validation_sets(
         few = np.arange(min(max(len(rows) // 4, ENOUGH_USERS), len(rows)), dtype=np.int32)
         histories = histories if log.is_ordered else histories.take(few).shuffled(random)
         short, wanted = histories.take(few, random.geometric(0.5, len(few))), wanted.take(few)
-        new = wanted.where(~np.isin(pair_keys(wanted), pair_keys(short.preferences)))
+        new = wanted.where(~np.isin(_pair_keys(wanted), _pair_keys(short.preferences)))
         visitors = evidence.users_with(replace(short, times=None), None)
         found.append(ValidationSet(kind, visitors, wanted, new, SHORTENED_SHARE))
     return [one for one in found if len(one.users)]
 
 
-def pair_keys(rows: CSR) -> np.ndarray:
+def _pair_keys(rows: CSR) -> np.ndarray:
     return rows.rows_at().astype(np.int64) << 32 | rows.columns
 
 
